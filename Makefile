@@ -1,0 +1,42 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test check test-heavy bench lint format lock
+
+demo: $(INSTALLED)
+	$(BIN)/tidegate demo
+
+test: lint
+	$(BIN)/pytest
+
+# The part of `make test` that needs no server.
+check: lint
+	$(BIN)/pytest -q -m 'not servers and not heavy'
+
+test-heavy: $(INSTALLED)
+	$(BIN)/pytest -m heavy
+
+bench: $(INSTALLED)
+	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction" >&2; exit 2; }
+	$(BIN)/python -m benchmarks.$(NAME)
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+lock: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+$(INSTALLED): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tidegate needs Python 3.11 or later: try make PYTHON=python3.11")'
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(BIN)/uv pip install --python $(BIN)/python --requirements requirements.lock --editable .
+	touch $@

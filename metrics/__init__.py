@@ -1,0 +1,1 @@
+"""Readers of the outside world, and the Prometheus exposition. Internal."""

@@ -1,0 +1,1 @@
+"""Turning wanted sizes into what runs where. Internal."""
