@@ -1,0 +1,24 @@
+"""An in-memory DuckDB that stays on this machine."""
+
+import glob
+from collections.abc import Iterable
+from pathlib import Path
+
+import duckdb
+
+
+def connect(threads: int = 2) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "threads": threads,
+            "memory_limit": "1GB",
+            "temp_directory": "",
+        }
+    )
+
+
+def literal_paths(paths: Iterable[Path]) -> list[str]:
+    """DuckDB reads every path as a pattern."""
+    return [glob.escape(str(path)) for path in paths]

@@ -1,0 +1,94 @@
+"""A config file and a home folder: what every tidegate process starts from."""
+
+import os
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tidegate.errors import InputError, likely_fix
+from tidegate.files import read_text
+from tidegate.model.config import Config, VirtualCluster
+from tidegate.model.documents import Document, parse_yaml
+
+CONFIG_NAME = "tidegate.yaml"
+CONFIG_LIMIT = 2 * 2**20
+
+
+@dataclass(frozen=True)
+class Installation:
+    config: Config
+    config_file: Path | None
+    home: Path
+    config_text: str = field(default="", repr=False)
+
+    @classmethod
+    def from_text(cls, text: str, config_file: Path, home: Path) -> "Installation":
+        document = parse_yaml(text, str(config_file))
+        config = document.check(Config, config_file.absolute().parent)
+        _check_nothing_is_shared(config, document)
+        return cls(config, config_file.absolute(), home, text)
+
+    @classmethod
+    def find(
+        cls, config_file: Path | None, home: Path | None, *, needs_config: bool = True
+    ) -> "Installation":
+        home = find_home(home)
+        usual = (home / CONFIG_NAME, Path(CONFIG_NAME))
+        if config_file is None and (named := os.environ.get("TIDEGATE_CONFIG")):
+            config_file = Path(named)
+        config_file = config_file or next((path for path in usual if path.is_file()), None)
+        if config_file is not None:
+            return cls.from_text(read_text(config_file, CONFIG_LIMIT), config_file, home)
+        if needs_config:
+            raise InputError(f"There is no config at {usual[0]} or ./{usual[1]}. Name one with -c FILE.")
+        return cls(Config(), None, home)
+
+    @property
+    def folder(self) -> Path:
+        """Where consumers run, and where their modules and scripts are looked for."""
+        return self.config_file.parent if self.config_file else Path.cwd()
+
+    @property
+    def traces(self) -> Path:
+        return self.config.traces.directory or self.home / "traces"
+
+    @property
+    def ledger(self) -> Path:
+        return self.home / "ledger.db"
+
+    def require_virtual_clusters(self) -> None:
+        if not self.config.virtual_clusters:
+            raise InputError(
+                f"{self.config_file}: virtual_clusters: there are none. Add one, as in "
+                "virtual_clusters: {main: {max_delay: 60s}}."
+            )
+
+    def virtual_cluster(self, name: str) -> VirtualCluster:
+        known = self.config.virtual_clusters
+        if name not in known:
+            raise InputError(f"{self.config_file} has no virtual cluster '{name}'. {likely_fix(name, known)}")
+        return known[name]
+
+
+def find_home(home: Path | None) -> Path:
+    home = (home or Path(os.environ.get("TIDEGATE_HOME") or ".tidegate")).expanduser().absolute()
+    if home.exists() and not home.is_dir():
+        raise InputError(f"The home {home} is a file. Name a folder with --home.")
+    return home
+
+
+def _check_nothing_is_shared(config: Config, document: Document) -> None:
+    tenants: dict[str, str] = {}
+    groups: dict[str, str] = {}
+    for name, virtual_cluster in config.virtual_clusters.items():
+        for tenant in virtual_cluster.tenants:
+            if (other := tenants.setdefault(tenant, name)) != name:
+                raise document.error(
+                    ("virtual_clusters", name, "tenants"),
+                    f"tenant '{tenant}' is also in virtual cluster '{other}'. Remove it from one of them.",
+                )
+        group = config.group_of(name)
+        if (other := groups.setdefault(group, name)) != name:
+            raise document.error(
+                ("virtual_clusters", name, "group"),
+                f"group '{group}' also serves virtual cluster '{other}'. Give each a group of its own.",
+            )

@@ -1,0 +1,1 @@
+"""Config, readings, plans and traces, as plain frozen types."""

@@ -1,0 +1,86 @@
+"""Field types that the config's sections share."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    SecretStr,
+    ValidationInfo,
+    model_validator,
+)
+
+from tidegate.errors import InputError
+from tidegate.files import read_text
+from tidegate.model.units import parse_duration, parse_share, write_duration, write_share
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def check_name(name: str) -> str:
+    """Names become Consul keys, folders and metric labels, so they keep to what all of those allow."""
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9._-]{0,127}", name):
+        raise ValueError(f"'{name}' is not a valid name. Use up to 128 letters, digits, '.', '_' and '-'")
+    return name
+
+
+def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
+    folder: Path = (info.context or {}).get("folder", Path.cwd())
+    return folder / path.expanduser()
+
+
+def _split_commas(value: object) -> object:
+    return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _split_words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(write_duration)]
+Share = Annotated[float, BeforeValidator(parse_share), PlainSerializer(write_share)]
+Name = Annotated[str, AfterValidator(check_name)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(_split_commas)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Arguments = Annotated[tuple[str, ...], BeforeValidator(_split_words), Field(min_length=1)]
+ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
+
+
+class Secret(Section):
+    """Written as the text itself, `{env: NAME}` or `{file: PATH}`, and read only when it is needed."""
+
+    value: SecretStr | None = None
+    env: str | None = None
+    file: ConfigPath | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"value": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if sum(source is not None for source in (self.value, self.env, self.file)) != 1:
+            raise ValueError("give one source, as {env: NAME} or {file: PATH}")
+        return self
+
+    def reveal(self) -> str:
+        if self.file is not None:
+            return read_text(self.file, limit=2**20).rstrip("\r\n")
+        if self.value is not None:
+            return self.value.get_secret_value()
+        if self.env is None or self.env not in os.environ:
+            raise InputError(f"The config takes a secret from ${self.env}, which is not set.")
+        return os.environ[self.env]

@@ -1,0 +1,45 @@
+"""Everything observed in one round. None always means unknown, never zero."""
+
+from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+from tidegate.model.codec import Time
+
+Whole = Annotated[int, Field(ge=0, lt=2**63)]
+Measure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Speed = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+@dataclass(frozen=True, slots=True)
+class PartitionReading:
+    topic: str
+    partition: Whole
+    start: Whole | None
+    committed: Annotated[int, Field(ge=-1, lt=2**63)] | None
+    """None, or Kafka's own -1, where the group has no commit."""
+    end: Whole | None
+
+
+@dataclass(frozen=True, slots=True)
+class VirtualClusterReading:
+    consumers: Whole | None = None
+    """How many are running."""
+    partitions: tuple[PartitionReading, ...] | None = None
+    asked: Whole | None = None
+    """The size in force, those still starting included. None where something else sets the size."""
+    speed: Speed | None = None
+    """Offsets that one consumer handles in a busy second, by its own report."""
+    batch_overhead: Measure = 0.0
+    """Seconds that each Spark batch takes, however few its rows."""
+    splits_partitions: bool = False
+    """Whether several consumers can share a partition, as Spark's executors can."""
+    problem: str | None = None
+    """Why the partitions could not be read."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    time: Time
+    virtual_clusters: dict[str, VirtualClusterReading] = field(default_factory=dict)

@@ -1,0 +1,81 @@
+"""The settings that live in Consul and can change while everything runs."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from tidegate.model.fields import Duration, Name, Section, Share
+
+MOST_CONSUMERS = 100_000
+Count = Annotated[int, Field(ge=0, le=MOST_CONSUMERS)]
+
+
+class Thresholds(Section):
+    max_delay: Annotated[Duration, Field(gt=0)]
+    """The longest that an event may wait before it is handled."""
+    rate: Annotated[float, Field(gt=0)] | None = None
+    """A first estimate of the events a second that one consumer handles. A measured speed replaces it."""
+    min_consumers: Count = 1
+    """The size never goes below this. With 0, an idle virtual cluster stops all its consumers."""
+    max_consumers: Count | None = None
+    """The size never goes above this."""
+    headroom: Annotated[Share, Field(le=10)] = 0.0
+    """A fixed share added to what the rules find."""
+    priority: int = 0
+    """When the budget is short, a higher priority is served first."""
+    observe_only: bool = False
+    """Work out a size and show it, but start and stop nothing."""
+
+    @model_validator(mode="after")
+    def _limits_in_order(self) -> Self:
+        if self.max_consumers is not None and self.min_consumers > self.max_consumers:
+            raise ValueError(
+                f"min_consumers ({self.min_consumers}) is above max_consumers ({self.max_consumers}). "
+                "Lower the one or raise the other"
+            )
+        return self
+
+
+class Budget(Section):
+    consumers: Count | None = None
+    """The most consumers that all virtual clusters may have together."""
+
+
+class ThresholdSet(Section):
+    """A region's thresholds. They are stored, compared and rolled back as one document."""
+
+    budget: Budget = Budget()
+    virtual_clusters: dict[Name, Thresholds] = Field(default_factory=dict)
+
+    def flattened(self) -> dict[str, Any]:
+        """Every value under its dotted key, such as `virtual_clusters.main.max_delay`."""
+        values = {f"budget.{key}": value for key, value in self.budget.model_dump().items()}
+        for name, thresholds in self.virtual_clusters.items():
+            for key, value in thresholds.model_dump().items():
+                values[f"virtual_clusters.{name}.{key}"] = value
+        return values
+
+    def only(self, names: Iterable[str]) -> "ThresholdSet":
+        return self.model_copy(
+            update={"virtual_clusters": {name: self.virtual_clusters[name] for name in names}}
+        )
+
+    def filled_from(self, seed: "ThresholdSet") -> "ThresholdSet":
+        """These thresholds, plus those of the seed's virtual clusters that have none yet."""
+        return self.model_copy(update={"virtual_clusters": seed.virtual_clusters | self.virtual_clusters})
+
+
+class Difference(NamedTuple):
+    key: str
+    before: Any
+    after: Any
+
+    def __str__(self) -> str:
+        before, after = ("unset" if value is None else str(value).lower() for value in self[1:])
+        return f"{self.key}: {before} -> {after}"
+
+
+def differences(before: ThresholdSet, after: ThresholdSet) -> list[Difference]:
+    old, new = before.flattened(), after.flattened()
+    return [Difference(key, old.get(key), new.get(key)) for key in old | new if old.get(key) != new.get(key)]

@@ -1,0 +1,16 @@
+"""Turning SIGTERM and Ctrl-C into a request to stop."""
+
+import signal
+import threading
+
+
+def stop_on_signal() -> threading.Event:
+    stop = threading.Event()
+
+    def request_stop(*_: object) -> None:
+        # From another thread, as the interrupted one may hold the event's lock.
+        threading.Thread(target=stop.set, daemon=True).start()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, request_stop)
+    return stop
