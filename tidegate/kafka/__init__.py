@@ -1,0 +1,1 @@
+"""Reaching Kafka: credentials, metadata and offsets."""

@@ -1,0 +1,228 @@
+"""Kafka's metadata and offsets. Every call ends in time, and fails with a `ServiceError`."""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NamedTuple, Self, TypeVar
+
+from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka import errors as kafka_errors
+from kafka.net.compat import KafkaNetClient
+
+from tidegate.errors import ServiceError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.model.units import say_duration
+
+Partition = tuple[str, int]
+T = TypeVar("T")
+NO_LEADER = -1
+
+
+class Topic(NamedTuple):
+    id: str
+    """Tells a topic from an earlier one of the same name."""
+    leaders: dict[int, int]
+
+
+class Group(NamedTuple):
+    members: int | None
+    """None for a group on the KIP-848 protocol, which kafka-python cannot describe."""
+    topics: frozenset[str]
+    """What its members are subscribed to."""
+
+
+class RefusedError(ServiceError):
+    """Kafka answered, with an error. Other topics and groups may still be readable."""
+
+
+class _LastWarning(logging.Handler):
+    """kafka-python only logs why it could not connect, and then raises a bare time-out."""
+
+    text = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = record.getMessage()
+        if message.startswith("Bootstrap connection") and "failed: " in message:
+            self.text = message.partition("failed: ")[2].rpartition(" (backoff")[0]
+
+
+class KafkaAdmin:
+    """For one thread at a time. Connects on first use, and again after any failure."""
+
+    def __init__(self, access: KafkaAccess) -> None:
+        self._access = access
+        self._arguments = access.for_python()
+        self._client: Any = None
+        self._network: Any = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        network, self._network, self._client = self._network, None, None
+        if network is not None:
+            _in_background(lambda: _shut_down(network))
+
+    def topics(self) -> dict[str, Topic]:
+        """Every topic that we may see, except Kafka's own."""
+        return {
+            topic["name"]: Topic(
+                str(topic.get("topic_id") or ""),
+                {partition["partition_index"]: partition["leader_id"] for partition in topic["partitions"]},
+            )
+            for topic in self._call(lambda client: client.describe_topics())
+            if not topic["is_internal"]
+        }
+
+    def group_names(self) -> list[str]:
+        return [group["group_id"] for group in self._call(lambda client: client.list_groups())]
+
+    def groups(self, names: Collection[str]) -> dict[str, Group]:
+        described = self._call(lambda client: client.describe_groups(list(names)))
+        return {name: _group(description) for name, description in described.items()}
+
+    def commits(self, groups: Collection[str]) -> dict[str, dict[Partition, int]]:
+        listed = self._call(lambda client: client.list_group_offsets(list(groups)))
+        return {
+            group: {
+                (topic, number): commit.offset
+                for (topic, number), commit in found.items()
+                if commit.offset >= 0
+            }
+            for group, found in listed.items()
+        }
+
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
+        """Set the offsets of a group that has no members."""
+        wanted = {TopicPartition(*key): OffsetAndMetadata(offset) for key, offset in offsets.items()}
+        results = self._call(lambda client: client.alter_group_offsets(group, wanted))
+        if failure := next((error for error in results.values() if error is not kafka_errors.NoError), None):
+            self.close()  # the group's coordinator may have moved
+            in_use = failure is kafka_errors.UnknownMemberIdError
+            cause = "other consumers are in that group" if in_use else failure.__name__
+            raise RefusedError(f"Kafka at {self._access.address} refused a commit to group {group}: {cause}.")
+
+    def spans(self, topics: Mapping[str, Topic]) -> dict[Partition, tuple[int, int]]:
+        """Start and end offsets. A partition that cannot be read is left out, and hides no other."""
+        by_leader: dict[int, list[Partition]] = defaultdict(list)
+        for name, topic in topics.items():
+            for number, leader in topic.leaders.items():
+                if leader != NO_LEADER:
+                    by_leader[leader].append((name, number))
+        client, deadline = self._connected(), time.monotonic() + self._access.timeout
+        asked = [_in_background(_read_spans, client, partitions) for partitions in by_leader.values()]
+        spans: dict[Partition, tuple[int, int]] = {}
+        for answer in asked:
+            with suppress(TimeoutError, kafka_errors.KafkaError):
+                spans |= answer.result(max(deadline - time.monotonic(), 0))
+        if not all(answer.done() for answer in asked):
+            self.close()
+        return spans
+
+    def create_topics(self, partitions: Mapping[str, int]) -> None:
+        wanted = {name: {"num_partitions": count} for name, count in partitions.items()}
+        self._call(lambda client: client.create_topics(wanted, wait_for_metadata=True))
+
+    def _call(self, request: Callable[[Any], T]) -> T:
+        client, where = self._connected(), f"Kafka at {self._access.address}"
+        try:
+            return _in_background(request, client).result(self._access.timeout)
+        except (TimeoutError, kafka_errors.RequestTimedOutError, kafka_errors.KafkaTimeoutError) as error:
+            self.close()
+            raise ServiceError(
+                f"{where} did not answer within {say_duration(self._access.timeout)}."
+            ) from error
+        except kafka_errors.BrokerResponseError as error:
+            if error.retriable:
+                self.close()  # forgets which broker coordinates which group
+            raise RefusedError(f"{where} answered {type(error).__name__}.") from error
+        except (kafka_errors.KafkaError, OSError) as error:
+            self.close()
+            raise ServiceError(f"Lost the connection to {where}.") from error
+
+    def _connected(self) -> Any:
+        if self._client is not None:
+            return self._client
+        warning, source = _LastWarning(), logging.getLogger("kafka.net.manager")
+        source.addHandler(warning)
+        try:
+            self._client = KafkaAdminClient(
+                **self._arguments,
+                client_id="tidegate",
+                request_timeout_ms=int(self._access.timeout * 1000),
+                kafka_client=self._new_network,
+            )
+        except kafka_errors.KafkaError as error:
+            self.close()
+            raise ServiceError(
+                f"Cannot reach Kafka at {self._access.address} within {say_duration(self._access.timeout)}. "
+                + _advice(warning.text, self._access.protocol)
+            ) from error
+        finally:
+            source.removeHandler(warning)
+        return self._client
+
+    def _new_network(self, **settings: Any) -> Any:
+        """Kept, because a client that fails to connect would leave its thread and sockets behind."""
+        self._network = KafkaNetClient(**settings)
+        return self._network
+
+
+def _advice(warning: str, protocol: str) -> str:
+    if any(word in warning for word in ("Sasl", "SASL", "Authentication", "credentials")):
+        return f"The login failed ({warning}). Check the SASL settings."
+    if "SSL" in warning or "certificate" in warning:
+        return f"TLS failed ({warning}). Check the TLS settings."
+    return f"Is it running, and does it speak {protocol} there?"
+
+
+def _shut_down(network: Any) -> None:
+    with suppress(Exception):  # it may be in any state, and nothing more is wanted of it
+        network.close()
+
+
+def _in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
+    """kafka-python's time-outs are per request, and one call makes many. This lets us stop waiting."""
+    future: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*arguments))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="kafka call", daemon=True).start()
+    return future
+
+
+def _read_spans(client: Any, partitions: list[Partition]) -> dict[Partition, tuple[int, int]]:
+    keys = [TopicPartition(*partition) for partition in partitions]
+    try:
+        starts = client.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.EARLIEST), timeout_ms=500)
+        ends = client.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.LATEST), timeout_ms=500)
+    except kafka_errors.BrokerResponseError as error:
+        if isinstance(error, kafka_errors.RequestTimedOutError):
+            raise
+        if len(partitions) == 1:
+            return {}
+        half = len(partitions) // 2  # one partition's error fails the call, so close in on it
+        return _read_spans(client, partitions[:half]) | _read_spans(client, partitions[half:])
+    return {(key.topic, key.partition): (starts[key].offset, ends[key].offset) for key in keys}
+
+
+def _group(description: dict[str, Any]) -> Group:
+    if description["error"]:
+        unused = (
+            "GroupIdNotFound" in description["error"] and "not a classic group" not in description["error"]
+        )
+        return Group(0 if unused else None, frozenset())
+    subscriptions = (member["member_metadata"] for member in description["members"])
+    topics = (topic for each in subscriptions if isinstance(each, dict) for topic in each["topics"])
+    return Group(len(description["members"]), frozenset(topics))

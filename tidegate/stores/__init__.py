@@ -1,0 +1,1 @@
+"""Consul and the ledger."""

@@ -1,0 +1,214 @@
+"""The only module that talks to Consul. Its quirks, and python-consul's, stay here."""
+
+import base64
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import urlsplit
+
+import consul
+import requests
+from requests.adapters import HTTPAdapter
+
+from tidegate.errors import ServiceError
+from tidegate.logs import Outage
+from tidegate.model.connections import ConsulSettings
+from tidegate.model.units import say_duration
+
+log = logging.getLogger(__name__)
+
+MOST_OPERATIONS = 64
+MOST_BYTES = 512 * 1024
+WATCH_SECONDS = 15
+Operation = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Entry:
+    value: bytes
+    index: int
+    session: str | None
+
+
+class _TimeLimit(HTTPAdapter):
+    """python-consul sets no time-out, and would wait for a frozen agent for ever."""
+
+    def __init__(self, seconds: float) -> None:
+        super().__init__()
+        self._seconds = seconds
+
+    def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
+        blocking = "wait=" in urlsplit(request.url or "").query
+        answer_within = self._seconds + (WATCH_SECONDS * 17 / 16 if blocking else 0)  # Consul adds jitter
+        options["timeout"] = (self._seconds, answer_within)
+        return super().send(request, *args, **options)
+
+
+@contextmanager
+def _consul_variables_hidden() -> Iterator[None]:
+    """python-consul lets these override its arguments, and fails on an address with a scheme."""
+    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith("CONSUL_HTTP_")}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+class Consul:
+    """Keys under one prefix. Every call ends in time, and fails with a `ServiceError`."""
+
+    def __init__(self, settings: ConsulSettings) -> None:
+        self.url, self._prefix, self._timeout = settings.url, settings.prefix, settings.timeout
+        address = urlsplit(settings.url)
+        host = f"[{address.hostname}]" if ":" in (address.hostname or "") else address.hostname
+        port = address.port or {"http": 80, "https": 443}[address.scheme]
+        with _consul_variables_hidden():
+            self._client = consul.Consul(
+                host, port, scheme=address.scheme, verify=str(settings.ca_file) if settings.ca_file else True
+            )
+        http: requests.Session = self._client.http.session
+        http.mount(f"{address.scheme}://", _TimeLimit(settings.timeout))
+        # In a header, because python-consul would put it in URLs and leave it off transactions.
+        if token := (settings.token.reveal() if settings.token else os.environ.get("CONSUL_HTTP_TOKEN")):
+            http.headers["X-Consul-Token"] = token.strip()
+
+    def path(self, key: str) -> str:
+        return f"{self._prefix}/{key}"
+
+    def get(self, key: str) -> Entry | None:
+        with self._errors():
+            _, item = self._client.kv.get(self.path(key), consistency="consistent")
+        return _entry(item) if item else None
+
+    def under(self, folder: str) -> dict[str, Entry]:
+        """The entries in a folder, by the rest of their key."""
+        start = self.path(f"{folder}/")
+        with self._errors():
+            _, items = self._client.kv.get(start, recurse=True, consistency="consistent")
+        return {item["Key"].removeprefix(start): _entry(item) for item in items or () if item["Key"] != start}
+
+    def names_under(self, folder: str) -> list[str]:
+        start = self.path(f"{folder}/")
+        with self._errors():
+            _, keys = self._client.kv.get(start, keys=True, consistency="consistent")
+        return [key.removeprefix(start) for key in keys or ()]
+
+    def watch(self, key: str, changed: Callable[[Entry | None], None], stop: threading.Event) -> None:
+        """In the background, call `changed` with the key's entry now and after each change."""
+        name = f"watch {key}"
+        threading.Thread(target=self._follow, args=(key, changed, stop), name=name, daemon=True).start()
+
+    def _follow(self, key: str, changed: Callable[[Entry | None], None], stop: threading.Event) -> None:
+        outage = Outage(log, f"Watching {self.path(key)} in Consul again.")
+        index = 0
+        delivered: list[Entry | None] = []
+        while not stop.is_set():
+            try:
+                with self._errors():
+                    reply, item = self._client.kv.get(self.path(key), index=index, wait=f"{WATCH_SECONDS}s")
+                # An index that went backwards belongs to a restored or emptied Consul.
+                index = max(int(reply), 1) if int(reply) >= index else 0
+                entry = _entry(item) if item else None
+                if delivered != [entry] and not stop.is_set():
+                    changed(entry)
+                    delivered = [entry]
+                outage.succeeded()
+            except ServiceError as error:
+                if not stop.is_set():
+                    outage.failed(error)
+                index = 0
+                stop.wait(0.5)
+
+    def set(self, key: str, value: str, *, if_index: int | None = None) -> Operation:
+        """An operation for `transact`. `if_index=0` only creates."""
+        encoded = base64.b64encode(value.encode()).decode()
+        if if_index is None:
+            return {"Verb": "set", "Key": self.path(key), "Value": encoded}
+        return {"Verb": "cas", "Key": self.path(key), "Value": encoded, "Index": if_index}
+
+    def delete(self, key: str) -> Operation:
+        return {"Verb": "delete", "Key": self.path(key)}
+
+    def check_session(self, key: str, session: str) -> Operation:
+        return {"Verb": "check-session", "Key": self.path(key), "Session": session}
+
+    def transact(self, operations: Sequence[Operation]) -> bool:
+        """Apply all of the operations, or none. False means that a check failed."""
+        with self._errors():
+            try:
+                self._client.txn.put([{"KV": operation} for operation in operations])
+            except consul.base.ClientError as error:
+                if "Permission denied" in str(error):  # a transaction reports this as a conflict
+                    raise consul.ACLPermissionDenied from error
+                if str(error).startswith("409"):
+                    return False
+                raise
+        return True
+
+    def transact_in_parts(self, guard: Operation, operations: Sequence[Operation]) -> bool:
+        """Apply any number of operations in order, in transactions that each check `guard`."""
+        parts: list[list[Operation]] = []
+        size = 0
+        for operation in operations:
+            cost = len(operation.get("Value", "")) + 512
+            if not parts or len(parts[-1]) == MOST_OPERATIONS or size + cost > MOST_BYTES:
+                parts.append([guard])
+                size = 512
+            parts[-1].append(operation)
+            size += cost
+        return all(self.transact(part) for part in parts)
+
+    def create_session(self, name: str, ttl: int, lock_delay: int) -> str:
+        """A session that ends by its TTL alone, and takes its keys with it."""
+        with self._errors():
+            return str(
+                self._client.session.create(
+                    name, checks=[], lock_delay=lock_delay, behavior="delete", ttl=ttl
+                )
+            )
+
+    def renew_session(self, session: str) -> bool:
+        with self._errors():
+            try:
+                self._client.session.renew(session)
+            except consul.NotFound:
+                return False
+        return True
+
+    def destroy_session(self, session: str) -> None:
+        with self._errors():
+            self._client.session.destroy(session)
+
+    def acquire(self, key: str, value: str, session: str) -> bool:
+        """Write the key, unless another session holds it."""
+        with self._errors():
+            return bool(self._client.kv.put(self.path(key), value, acquire=session))
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        where = f"Consul at {self.url}"
+        try:
+            yield
+        except requests.Timeout as error:
+            raise ServiceError(f"{where} did not answer within {say_duration(self._timeout)}.") from error
+        except requests.exceptions.SSLError as error:
+            raise ServiceError(f"TLS to {where} failed. Check consul.url and consul.ca_file.") from error
+        except OSError as error:
+            raise ServiceError(f"Cannot reach {where}. Is it running, and is consul.url right?") from error
+        except consul.ACLPermissionDenied as error:
+            raise ServiceError(
+                f"{where} refused the request. Set consul.token to a token that may write "
+                f"sessions, and keys under {self._prefix}/."
+            ) from error
+        except consul.ConsulException as error:
+            raise ServiceError(f"{where} answered: {' '.join(str(error).split())[:200]}") from error
+        except (KeyError, ValueError, TypeError) as error:
+            raise ServiceError(f"The server at {self.url} does not answer like Consul.") from error
+
+
+def _entry(item: dict[str, Any]) -> Entry:
+    return Entry(item["Value"] or b"", item["ModifyIndex"], item.get("Session"))

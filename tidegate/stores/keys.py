@@ -1,0 +1,22 @@
+"""The layout of the keys under the Consul prefix."""
+
+LEADER = "leader"
+THRESHOLDS = "thresholds"
+HISTORY = "history"
+NODES = "nodes"
+DRIVERS = "drivers"
+
+PLAN = "plan"
+# These are inside PLAN.
+SUMMARY = "summary"
+NODE_PLANS = "nodes"
+VIRTUAL_CLUSTER_PLANS = "virtual_clusters"
+LEARNED = "learned"
+
+
+def node_plan(node: str) -> str:
+    return f"{PLAN}/{NODE_PLANS}/{node}"
+
+
+def virtual_cluster_plan(name: str) -> str:
+    return f"{PLAN}/{VIRTUAL_CLUSTER_PLANS}/{name}"

@@ -1,0 +1,1 @@
+"""Alembic migrations. The revision is the ledger's format version, so a released one is never edited."""
