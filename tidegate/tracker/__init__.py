@@ -1,0 +1,1 @@
+"""Recording traces, keeping their files in order, and finding an event's trail."""
