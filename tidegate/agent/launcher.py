@@ -1,0 +1,124 @@
+"""Starting and signalling one virtual cluster's processes."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from tidegate.agent.orders import ORDERS_VARIABLE, Orders, report_file
+from tidegate.agent.warden import Warden, signal_group
+from tidegate.errors import FormatError
+from tidegate.files import replace_text
+from tidegate.installation import Installation
+from tidegate.kafka.access import KafkaAccess
+from tidegate.model.codec import decode, encode
+from tidegate.model.config import Consumer
+from tidegate.model.reports import ConsumerReport
+
+COMMAND_READY_AFTER = 1.0  # a command cannot say that it is ready, so it only has to stay up
+
+
+class Process:
+    """A process group: the consumer, and whatever it starts."""
+
+    def __init__(self, popen: subprocess.Popen[bytes], warden: Warden, reports_to: Path | None) -> None:
+        self._popen, self._warden, self._reports_to = popen, warden, reports_to
+        self._started = time.monotonic()
+        self.pid = popen.pid
+
+    def exit_status(self) -> int | None:
+        return self._popen.poll()
+
+    def group_is_gone(self) -> bool:
+        return self._popen.poll() is not None and not signal_group(self.pid, 0)
+
+    def report(self) -> ConsumerReport:
+        if self._reports_to is None:
+            return ConsumerReport(ready=time.monotonic() - self._started >= COMMAND_READY_AFTER)
+        try:
+            return decode(ConsumerReport, self._reports_to.read_bytes(), str(self._reports_to))
+        except (OSError, FormatError):
+            return ConsumerReport()
+
+    def ask_to_stop(self) -> None:
+        if self._reports_to is None:
+            signal_group(self.pid, signal.SIGTERM)  # a shell does not pass it on
+        else:
+            self._popen.terminate()  # ours stop their own children, a JVM among them, in the right order
+
+    def kill(self) -> None:
+        signal_group(self.pid, signal.SIGKILL)
+        self._warden.forget(self.pid)
+        if self._reports_to:
+            self._reports_to.unlink(missing_ok=True)
+
+
+class Launcher:
+    def __init__(
+        self,
+        installation: Installation,
+        node: str,
+        name: str,
+        consumer: Consumer,
+        folder: Path,
+        warden: Warden,
+    ) -> None:
+        self._installation, self._node, self._name = installation, node, name
+        self._consumer, self._warden = consumer, warden
+        self._orders_file = folder / "orders.json"
+        self._brokers = KafkaAccess.from_settings(installation.config.kafka).address
+        self._topics: tuple[str, ...] | None = None
+        folder.mkdir(parents=True, exist_ok=True)
+        for leftover in folder.glob("report-*.json"):
+            leftover.unlink()
+
+    @property
+    def follows_topics(self) -> bool:
+        """Whether running processes take up new topics. The others must be replaced."""
+        reads_own_topics = not self._installation.virtual_cluster(self._name).selects_topics
+        return reads_own_topics or self._consumer.handler is not None or self._consumer.pipeline is not None
+
+    def set_topics(self, topics: tuple[str, ...]) -> None:
+        if topics != self._topics and self._consumer.command is None:
+            installation = self._installation
+            assert installation.config_file is not None
+            orders = Orders(
+                node=self._node,
+                virtual_cluster=self._name,
+                topics=topics,
+                home=installation.home,
+                config_file=installation.config_file,
+                config_text=installation.config_text,
+            )
+            replace_text(self._orders_file, encode(orders))
+        self._topics = topics
+
+    def start(self) -> Process:
+        consumer = self._consumer
+        module = "tidegate.spark.driver" if consumer.on_spark else "tidegate.consumer"
+        popen = subprocess.Popen(
+            consumer.command or (sys.executable, "-P", "-m", module),
+            cwd=self._installation.folder,
+            env=os.environ | consumer.env | self._variables(),
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._warden.guard(popen.pid, consumer.stop_deadline)
+        return Process(
+            popen, self._warden, None if consumer.command else report_file(self._orders_file, popen.pid)
+        )
+
+    def _variables(self) -> dict[str, str]:
+        variables = {
+            "TIDEGATE_BROKERS": self._brokers,
+            "TIDEGATE_GROUP": self._installation.config.group_of(self._name),
+            "TIDEGATE_NODE": self._node,
+            "TIDEGATE_VIRTUAL_CLUSTER": self._name,
+        }
+        if self._consumer.command or self._consumer.spark_job:
+            variables["TIDEGATE_TOPICS"] = ",".join(self._topics or ())
+        if not self._consumer.command:
+            variables[ORDERS_VARIABLE] = str(self._orders_file)
+        return variables

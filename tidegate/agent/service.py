@@ -1,0 +1,166 @@
+"""Keeps the planned number of one virtual cluster's processes running on this node."""
+
+import logging
+import math
+import signal
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Protocol
+
+from tidegate.model.plan import Assignment, Reason
+from tidegate.model.reports import ConsumerReport, ServiceReport
+from tidegate.model.units import say_duration
+
+log = logging.getLogger(__name__)
+
+FIRST_BACK_OFF = 1.0
+LONGEST_BACK_OFF = 30.0
+STABLE_AFTER = 60.0
+CRASHES_BEFORE_MOVING = 3
+SHUNNED_FOR = 300.0  # so that what was moved away does not come straight back
+
+
+class Process(Protocol):
+    pid: int
+
+    def exit_status(self) -> int | None: ...
+    def group_is_gone(self) -> bool: ...
+    def report(self) -> ConsumerReport: ...
+    def ask_to_stop(self) -> None: ...
+    def kill(self) -> None: ...
+
+
+class Launcher(Protocol):
+    @property
+    def follows_topics(self) -> bool: ...
+    def set_topics(self, topics: tuple[str, ...]) -> None: ...
+    def start(self) -> Process: ...
+
+
+@dataclass
+class _Slot:
+    """A place for one process, which outlasts its crashes."""
+
+    process: Process | None = None
+    topics: tuple[str, ...] = ()
+    started: float = 0.0
+    failures: int = 0
+    start_at: float = -math.inf
+    replaces: Process | None = None
+
+    def report(self) -> ConsumerReport:
+        return self.process.report() if self.process else ConsumerReport()
+
+
+class Service:
+    def __init__(self, name: str, launcher: Launcher, units: int, stop_deadline: float) -> None:
+        self.name, self.units = name, units
+        self._launcher, self._stop_deadline = launcher, stop_deadline
+        self._slots: list[_Slot] = []
+        self._stopping: dict[Process, float] = {}
+        self._killed: list[Process] = []
+        self._crashes = 0
+        self._last_failure = ""
+        self._alert_until = self._shunned_until = -math.inf
+
+    @property
+    def units_used(self) -> int:
+        """A process that is still stopping takes up room."""
+        leaving = self._stopping.keys() - {slot.replaces for slot in self._slots}
+        return self.units * (len(self._slots) + len(leaving))
+
+    def follow(self, assignment: Assignment, spare_units: int, now: float) -> None:
+        """One step towards the assignment. It never blocks."""
+        self._finish_stopping(now)
+        for slot in self._slots:
+            self._notice_exit(slot, now)
+        if len(self._slots) > assignment.processes:
+            self._slots.sort(key=lambda slot: (not slot.report().ready, slot.started))
+            while len(self._slots) > assignment.processes:
+                self._stop(self._slots.pop(), now)
+        self._slots += [
+            _Slot() for _ in range(min(assignment.processes - len(self._slots), spare_units // self.units))
+        ]
+        self._replace_one_outdated(assignment.topics, now)
+        for slot in self._slots:
+            self._start_if_due(slot, assignment.topics, now)
+
+    def report(self, now: float) -> ServiceReport:
+        reports = [slot.report() for slot in self._slots]
+        running = sum(report.ready for report in reports)
+        speeds = [report.speed for report in reports if report.speed]
+        alerts = [Reason("crashing", f"{self._last_failure}.")] if now < self._alert_until else []
+        return ServiceReport(
+            units=self.units,
+            running=running,
+            starting=len(reports) - running,
+            crashes=self._crashes,
+            speed=fmean(speeds) if speeds else None,
+            cannot_start=self._last_failure if now < self._shunned_until else None,
+            alerts=(*alerts, *(alert for report in reports for alert in report.alerts))[:5],
+        )
+
+    def _start_if_due(self, slot: _Slot, topics: tuple[str, ...], now: float) -> None:
+        try:
+            self._launcher.set_topics(topics)
+            if slot.process is None and now >= slot.start_at and slot.replaces not in self._stopping:
+                slot.process, slot.topics, slot.started = self._launcher.start(), topics, now
+                log.info("%s: started process %d.", self.name, slot.process.pid)
+        except (OSError, ValueError) as error:
+            if slot.process is None and now >= slot.start_at:
+                self._failed(slot, f"a process could not be started: {error}", now)
+                self._shunned_until = now + SHUNNED_FOR
+
+    def _notice_exit(self, slot: _Slot, now: float) -> None:
+        if slot.process is None:
+            return
+        if slot.failures and now - slot.started >= STABLE_AFTER:
+            slot.failures = 0
+            if not any(each.failures for each in self._slots):
+                self._shunned_until = -math.inf
+        if (status := slot.process.exit_status()) is None:
+            return
+        last_words = slot.process.report().last_words
+        how = f"was killed by {signal.strsignal(-status)!r}" if status < 0 else f"exited with status {status}"
+        slot.process.kill()  # its children must not run on beside its successor
+        slot.process = None
+        self._failed(slot, f"a process {how}" + (f": {last_words.rstrip('.')}" if last_words else ""), now)
+
+    def _failed(self, slot: _Slot, what: str, now: float) -> None:
+        back_off = min(FIRST_BACK_OFF * 2 ** min(slot.failures, 10), LONGEST_BACK_OFF)
+        slot.failures += 1
+        slot.start_at = now + back_off
+        self._crashes += 1
+        self._last_failure = what if slot.failures == 1 else f"{what} ({slot.failures} times in a row)"
+        self._alert_until = slot.start_at + STABLE_AFTER
+        if slot.failures >= CRASHES_BEFORE_MOVING:
+            self._shunned_until = now + SHUNNED_FOR
+        log.warning("%s: %s. Trying again in %s.", self.name, self._last_failure, say_duration(back_off))
+
+    def _replace_one_outdated(self, topics: tuple[str, ...], now: float) -> None:
+        """One at a time, and only while the others are at work."""
+        outdated = [slot for slot in self._slots if slot.process and slot.topics != topics]
+        if self._launcher.follows_topics or not outdated:
+            return
+        if all(slot.failures or slot.report().ready for slot in self._slots):
+            outdated[0].replaces = outdated[0].process
+            self._stop(outdated[0], now)
+
+    def _stop(self, slot: _Slot, now: float) -> None:
+        if slot.process:
+            log.info("%s: stopping process %d.", self.name, slot.process.pid)
+            slot.process.ask_to_stop()
+            self._stopping[slot.process] = now + self._stop_deadline
+            slot.process = None
+
+    def _finish_stopping(self, now: float) -> None:
+        self._killed = [process for process in self._killed if process.exit_status() is None]  # reaps them
+        for process, deadline in list(self._stopping.items()):
+            if process.group_is_gone() or now >= deadline:
+                if process.exit_status() is None:
+                    log.warning(
+                        "%s: process %d missed its stop deadline, and is killed.", self.name, process.pid
+                    )
+                    self._killed.append(process)
+                process.kill()
+                del self._stopping[process]

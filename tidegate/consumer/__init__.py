@@ -1,0 +1,1 @@
+"""Our own consumer loop, which runs a Python handler."""

@@ -1,0 +1,55 @@
+"""The process that an agent starts for a `handler`."""
+
+import asyncio
+import inspect
+import logging
+import pkgutil
+import sys
+from pathlib import Path
+
+from tidegate.agent.orders import AgentLink, run_under_agent
+from tidegate.consumer.handling import Handler, Handling
+from tidegate.consumer.loop import ConsumerLoop
+from tidegate.errors import InputError
+from tidegate.model.event import Event
+from tidegate.signals import stop_on_signal
+from tidegate.tracker.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+
+def load_handler(name: str, folder: Path) -> Handler:
+    sys.path.insert(0, str(folder))  # only now, so that the user's modules cannot shadow those we import
+    try:
+        function = pkgutil.resolve_name(name)
+    except Exception as error:
+        log.exception("Importing %s failed.", name)
+        missing = f" ({error})" if isinstance(error, ImportError | AttributeError) else ""
+        raise InputError(
+            f"Cannot load the handler {name} from {folder}: {type(error).__name__}{missing}."
+        ) from error
+    if not callable(function):
+        raise InputError(f"The handler {name} is not a function.")
+    runner = asyncio.Runner()
+
+    def call(event: Event) -> None:
+        # An `async def` that nobody ran would count as handled.
+        if inspect.iscoroutine(result := function(event)):
+            runner.run(result)
+
+    return call
+
+
+def main(link: AgentLink) -> None:
+    stop, installation = stop_on_signal(), link.installation
+    handler = load_handler(link.consumer.handler or "", installation.folder)
+    recorder = Recorder(installation.traces, link.node, link.name)
+    try:
+        handling = Handling(handler, recorder, installation.config.topic_template, link.consumer.id_field)
+        ConsumerLoop(link, handling).run(stop)
+    finally:
+        recorder.close()
+
+
+if __name__ == "__main__":
+    run_under_agent(main)

@@ -1,0 +1,129 @@
+"""Calling a handler on records: tracing each one, timing the work, and holding back what fails."""
+
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from tidegate.model.event import Event, event_id
+from tidegate.model.plan import Reason
+from tidegate.model.topics import tenant_of
+from tidegate.model.units import say_count
+from tidegate.tracker.recorder import Recorder
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[Event], object]
+Partition = tuple[str, int]
+FIRST_RETRY = 0.5
+LONGEST_RETRY = 30.0
+SPEED_MEMORY = 30.0  # busy seconds
+LAST_MOMENT = 253402300799  # a producer can put any number in a timestamp; this is the end of year 9999
+
+
+@dataclass(frozen=True)
+class Failure:
+    offset: int
+    attempts: int
+    error_type: str
+    retry_at: float
+
+
+class Handling:
+    def __init__(
+        self,
+        handler: Handler,
+        recorder: Recorder,
+        topic_template: str,
+        id_field: str | None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._handler, self._recorder, self._clock = handler, recorder, clock
+        self._template, self._id_field = topic_template, id_field
+        self._failures: dict[Partition, Failure] = {}
+        self._offsets = self._busy = 0.0
+
+    @property
+    def speed(self) -> float | None:
+        """Offsets in a busy second. Offsets, so that it has the unit of lag on a compacted topic too."""
+        return float(f"{self._offsets / self._busy:.3g}") if self._offsets and self._busy else None
+
+    def handle(
+        self, batch: Mapping[Partition, Sequence[Any]], stop: threading.Event, fetching: float = 0.0
+    ) -> dict[Partition, int]:
+        """Handle records in order. Returns the first unhandled offset of each partition that has one."""
+        began, offsets, unhandled = self._clock(), 0, {}
+        for partition, records in batch.items():
+            tenant = tenant_of(partition[0], self._template)
+            reached = records[-1].offset + 1
+            for record in records:
+                if stop.is_set() or not self._handle_one(partition, self._event(record, tenant)):
+                    reached = unhandled[partition] = record.offset
+                    break
+            offsets += reached - records[0].offset
+        self._recorder.flush()
+        if offsets and not unhandled:
+            busy = self._clock() - began + fetching
+            kept = math.exp(-busy / SPEED_MEMORY)
+            self._offsets, self._busy = self._offsets * kept + offsets, self._busy * kept + busy
+        return unhandled
+
+    def held_back(self, assigned: Collection[Partition]) -> set[Partition]:
+        """The partitions whose failed event is not yet due for another try."""
+        self._failures = {key: failure for key, failure in self._failures.items() if key in assigned}
+        return {key for key, failure in self._failures.items() if failure.retry_at > self._clock()}
+
+    def alerts(self) -> tuple[Reason, ...]:
+        alerts = [
+            Reason(
+                "handler_failing",
+                f"the handler raised {failure.error_type} {say_count(failure.attempts, 'time')} on "
+                f"{topic}:{number}:{failure.offset}. That partition waits until it passes.",
+            )
+            for (topic, number), failure in self._failures.items()
+        ]
+        if problem := self._recorder.problem:
+            alerts.append(
+                Reason("traces_shed", f"{say_count(self._recorder.shed, 'trace')} shed: {problem}.")
+            )
+        return tuple(alerts[-3:])
+
+    def _handle_one(self, partition: Partition, event: Event) -> bool:
+        earlier = self._failures.pop(partition, None)
+        attempt = earlier.attempts + 1 if earlier and earlier.offset == event.offset else 1
+        try:
+            self._handler(event)
+        except Exception as error:
+            wait = min(FIRST_RETRY * 2 ** min(attempt - 1, 10), LONGEST_RETRY)
+            self._failures[partition] = Failure(
+                event.offset, attempt, type(error).__name__, self._clock() + wait
+            )
+            self._recorder.record(event, "handler", "failed", attempt, type(error).__name__)
+            log.warning(
+                "The handler failed on %s:%d:%d, try %d.",
+                *partition,
+                event.offset,
+                attempt,
+                exc_info=attempt == 1,
+            )
+            return False
+        self._recorder.record(event, "handler", "handled", attempt)
+        return True
+
+    def _event(self, record: Any, tenant: str | None) -> Event:
+        position = f"{record.topic}:{record.partition}:{record.offset}"
+        return Event(
+            id=event_id(record.value, record.key, position, self._id_field),
+            tenant=tenant,
+            topic=record.topic,
+            partition=record.partition,
+            offset=record.offset,
+            time=datetime.fromtimestamp(min(max(record.timestamp / 1000, 0), LAST_MOMENT), UTC),
+            key=record.key,
+            value=record.value,
+            headers=tuple(record.headers),
+        )
