@@ -1,0 +1,1 @@
+"""Fetching programs and jars into one cache, once."""

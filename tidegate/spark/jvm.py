@@ -1,0 +1,96 @@
+"""Everything that reaches past PySpark's public interface, into the driver's JVM."""
+
+import logging
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
+
+log = logging.getLogger(__name__)
+
+
+def quieten_query_restarts(spark: "SparkSession") -> None:
+    """These warn, some with stack traces, whenever a query is stopped or a batch outlasts its trigger."""
+    context: Any = spark.sparkContext
+    log4j = context._jvm.org.apache.logging.log4j
+    for source in (
+        "org.apache.hadoop.util.Shell",
+        "org.apache.spark.scheduler.DAGScheduler",
+        "org.apache.spark.sql.execution.streaming.runtime.ProcessingTimeExecutor",
+        "org.apache.spark.sql.execution.streaming.runtime.ResolveWriteToStream",
+    ):
+        log4j.core.config.Configurator.setLevel(source, log4j.Level.ERROR)
+
+
+class Executors:
+    """Takes the number of executors out of Spark's hands."""
+
+    def __init__(self, spark: "SparkSession") -> None:
+        context: Any = spark.sparkContext
+        self._jvm, self._context = context._jvm, context._jsc.sc()
+        self._backend = self._context.schedulerBackend()
+        self._leaving: set[str] = set()
+        self._requested: int | None = None
+        self._decommissions = context.getConf().get("spark.decommission.enabled", "false") == "true"
+        self.resizable = not self._context.isLocal()
+        self.cores = int(context.getConf().get("spark.executor.cores", "1"))
+
+    def stopped(self) -> bool:
+        return bool(self._context.isStopped())
+
+    def ids(self) -> list[str]:
+        """The executors that take tasks."""
+        if not self.resizable:
+            return ["driver"]
+        registered = set(self._list(self._backend.getExecutorIds()))
+        self._leaving &= registered
+        return sorted(registered - self._leaving, key=int)
+
+    def resize(self, wanted: int) -> None:
+        """One step towards `wanted`. Safe to repeat, and it interrupts no task."""
+        if not self.resizable:
+            return
+        if self._requested is None and (manager := self._context.executorAllocationManager()).isDefined():
+            manager.get().stop()
+        if wanted != self._requested and self._context.requestTotalExecutors(
+            wanted, 0, self._jvm.PythonUtils.toScalaMap({})
+        ):
+            log.info("Asked Spark for %d executors.", wanted)
+            self._requested = wanted
+        for executor in self.ids()[wanted:]:
+            if self._remove(executor):
+                self._leaving.add(executor)
+
+    def _remove(self, executor: str) -> bool:
+        if self._decommissions:
+            why = self._jvm.org.apache.spark.scheduler.ExecutorDecommissionInfo(
+                "tidegate", self._jvm.scala.Option.empty()
+            )
+            return bool(self._backend.decommissionExecutor(executor, why, False, False))
+        # Without force, this leaves a busy executor alone, and a later step finds it idle.
+        return bool(
+            self._backend.killExecutors(
+                self._jvm.PythonUtils.toSeq([executor]), False, False, False
+            ).nonEmpty()
+        )
+
+    def task_seconds(self, run_id: str, began: float, ended: float) -> float:
+        """The time that executors spent on the jobs that a query started between two moments."""
+        store, seconds = self._context.statusStore(), 0.0
+        for job_id in sorted(self._context.statusTracker().getJobIdsForGroup(run_id), reverse=True):
+            job = store.job(job_id)
+            submitted = job.submissionTime().get().getTime() / 1000
+            if submitted < began:
+                break
+            if submitted <= ended:
+                seconds += (
+                    sum(
+                        store.lastStageAttempt(stage).executorRunTime()
+                        for stage in self._list(job.stageIds())
+                    )
+                    / 1000
+                )
+        return seconds
+
+    def _list(self, sequence: Any) -> list[Any]:
+        return [sequence.apply(index) for index in range(sequence.size())]

@@ -1,0 +1,64 @@
+"""The settings that a driver starts with."""
+
+import os
+import re
+import shlex
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import javaproperties
+
+from tidegate.downloads.java import java_home
+from tidegate.downloads.maven import maven_jars, spark_home
+from tidegate.kafka.access import IAM, KafkaAccess
+from tidegate.model.config import Config
+
+MSK_IAM = "software.amazon.msk:aws-msk-iam-auth:2.4.0"
+DEFAULTS = {
+    "spark.executor.cores": "1",
+    # Without dynamic allocation, a standalone master hands a new driver every core that it has.
+    # With it, the driver starts at none. Its manager is stopped as soon as the plan takes over.
+    "spark.dynamicAllocation.enabled": "true",
+    "spark.dynamicAllocation.shuffleTracking.enabled": "true",
+    "spark.decommission.enabled": "true",
+    "spark.locality.wait": "0s",  # or a new executor idles while tasks wait for the old ones
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.redaction.regex": "(?i)secret|password|token|access[.]?key|jaas|keystore",
+    "spark.ui.enabled": "false",
+    "spark.ui.showConsoleProgress": "false",
+}
+
+
+def kafka_jars(*, msk_iam: bool = False) -> list[Path]:
+    """Spark's Kafka source, less what Spark already has."""
+    jars = maven_jars("spark-sql-kafka", [f"org.apache.spark:spark-sql-kafka-0-10_2.13:{version('pyspark')}"])
+    if msk_iam:
+        jars += maven_jars("aws-msk-iam-auth", [MSK_IAM])
+    shipped = {_artifact(jar) for jar in (spark_home() / "jars").glob("*.jar")}
+    return [jar for jar in jars if _artifact(jar) not in shipped]
+
+
+def _artifact(jar: Path) -> str:
+    return re.sub(r"-\d+\.\d[^_]*$", "", jar.stem)
+
+
+def configure_driver(config: Config, name: str, folder: Path) -> None:
+    """Make this process's next SparkSession start with our settings, which stay off its command line."""
+    jars = config.spark.jars
+    if jars is None:
+        jars = tuple(kafka_jars(msk_iam=KafkaAccess.from_settings(config.kafka).mechanism == IAM))
+    conf = (
+        DEFAULTS
+        | {"spark.master": config.spark.master, "spark.app.name": f"tidegate {name}"}
+        | config.spark.conf
+    )
+    conf["spark.jars"] = ",".join(filter(None, (*(jar.as_uri() for jar in jars), conf.get("spark.jars"))))
+    file = folder / "spark.properties"
+    file.write_text(javaproperties.dumps(conf, timestamp=False))
+    os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(file), "pyspark-shell"])
+    os.environ["JAVA_HOME"] = str(java_home())
+    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    if address := conf.get("spark.driver.bindAddress"):
+        os.environ.setdefault("SPARK_LOCAL_IP", address)
