@@ -1,0 +1,1 @@
+"""The long-running coordinator: observe, decide, apply."""

@@ -1,0 +1,34 @@
+"""Logs what changed from one plan to the next, and counts decisions."""
+
+import logging
+
+from metrics.exposition import Exposition
+from tidegate.model.plan import Plan
+
+log = logging.getLogger(__name__)
+
+
+class Journal:
+    def __init__(self, exposition: Exposition) -> None:
+        self._exposition = exposition
+        self._sizes: dict[str, int] = {}
+        self._alerts: set[tuple[str, str]] = set()
+
+    def record(self, plan: Plan) -> None:
+        alerts = {("region", alert.code): alert for alert in plan.alerts}
+        for name, own in plan.virtual_clusters.items():
+            before = self._sizes.get(name, own.consumers)
+            if self._sizes.get(name) != own.consumers:
+                verb = "would have" if own.observe_only else "wants"
+                log.info(
+                    "%s %s %d. %s", name, verb, own.consumers, " ".join(each.text for each in own.reasons)
+                )
+            self._exposition.count_decision(name, own.reasons[-1].code, own.consumers - before)
+            alerts |= {(name, alert.code): alert for alert in own.alerts}
+        for (name, code), alert in alerts.items():
+            if (name, code) not in self._alerts:
+                log.warning("%s: alert %s. %s", name, code, alert.text)
+        for name, code in sorted(self._alerts - alerts.keys()):
+            log.info("%s: alert %s has cleared.", name, code)
+        self._sizes = {name: own.consumers for name, own in plan.virtual_clusters.items()}
+        self._alerts = set(alerts)

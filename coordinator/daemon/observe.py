@@ -1,0 +1,105 @@
+"""The first step of a round: lag from Kafka, and the fleet's reports from Consul, as one reading."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from metrics.kafka_lag import GroupLag, read_lag
+from scalers.base import Consumers, Scaler
+from scalers.processes import Processes
+from scalers.spark import SparkExecutors
+from tidegate.errors import ServiceError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.logs import Outage
+from tidegate.model.config import Config
+from tidegate.model.plan import Plan
+from tidegate.model.reading import Reading, VirtualClusterReading
+from tidegate.model.reports import Fleet
+from tidegate.model.thresholds import ThresholdSet
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Lags:
+    time: float
+    groups: dict[str, GroupLag]
+    problem: str | None = None
+
+
+class LagWatcher:
+    """Turns a Kafka outage into unknown readings."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._admin = KafkaAdmin(KafkaAccess.from_settings(config.kafka))
+        self._outage = Outage(log, "Kafka answers again.")
+
+    def read(self) -> Lags:
+        try:
+            groups = read_lag(self._admin, self._config)
+            self._outage.succeeded()
+        except ServiceError as error:
+            self._outage.failed(error)
+            groups = dict.fromkeys(self._config.virtual_clusters, GroupLag(problem=str(error)))
+        return Lags(time.time(), groups, self._outage.problem)
+
+    def close(self) -> None:
+        self._admin.close()
+
+
+def scaler_for(name: str, config: Config, fleet: Fleet) -> Scaler | None:
+    """None where tidegate has no way to resize the consumers, and so can only advise."""
+    consumer = config.virtual_clusters[name].consumer
+    if consumer is None:
+        return SparkExecutors(agent_runs_driver=False) if name in fleet.drivers else None
+    return SparkExecutors(agent_runs_driver=True) if consumer.on_spark else Processes()
+
+
+def combine(
+    config: Config, lags: Lags, fleet: Fleet | None, thresholds: ThresholdSet, in_force: Plan | None
+) -> Reading:
+    sizes = in_force.virtual_clusters if in_force else {}
+    readings = {}
+    for name, lag in lags.groups.items():
+        scaler = scaler_for(name, config, fleet) if fleet else None
+        observed = thresholds.virtual_clusters[name].observe_only
+        consumers = scaler.observe(name, fleet) if scaler and fleet else None
+        if observed and isinstance(scaler, Processes) and consumers and not consumers.running:
+            consumers = None  # something else runs them, so count the group's members
+        asked = None
+        if consumers and not observed:
+            planned = name in sizes and not sizes[name].observe_only
+            asked = sizes[name].consumers if planned else _found_running(consumers, lag)
+        readings[name] = _reading(lag, consumers, asked)
+    return Reading(lags.time, readings)
+
+
+def _found_running(consumers: Consumers, lag: GroupLag) -> int:
+    """With no plan to go on from, start at the size that is there, whoever started it."""
+    return consumers.running + consumers.starting or lag.members or 0
+
+
+def _reading(lag: GroupLag, consumers: Consumers | None, asked: int | None) -> VirtualClusterReading:
+    if consumers is None:
+        return VirtualClusterReading(lag.members, lag.partitions, problem=lag.problem)
+    return VirtualClusterReading(
+        consumers=consumers.running,
+        partitions=lag.partitions,
+        asked=asked,
+        speed=consumers.speed,
+        batch_overhead=consumers.batch_overhead,
+        splits_partitions=consumers.splits_partitions,
+        problem=lag.problem,
+    )
+
+
+def known_topics(lags: Lags, in_force: Plan | None) -> Mapping[str, tuple[str, ...]]:
+    """While Kafka cannot be read, consumers keep the topics that they have."""
+    nodes = in_force.nodes.values() if in_force else ()
+    earlier = {
+        name: assignment.topics for node in nodes for name, assignment in node.virtual_clusters.items()
+    }
+    return earlier | {name: lag.topics for name, lag in lags.groups.items() if lag.topics is not None}

@@ -1,0 +1,55 @@
+"""Reading a region's state, from Consul or from a daemon. Anyone may do that, and it writes nothing."""
+
+import time
+from contextlib import suppress
+
+import requests
+
+from coordinator.daemon.election import Leader
+from coordinator.daemon.plan_store import PlanStore
+from metrics.fleet import read_fleet
+from tidegate.errors import FormatError, InputError, ServiceError
+from tidegate.model.codec import decode
+from tidegate.model.connections import check_url
+from tidegate.model.plan import Reason
+from tidegate.model.status import Status
+from tidegate.model.units import say_duration
+from tidegate.stores import keys
+from tidegate.stores.consul import Consul
+
+STALE_GRACE = 30.0  # a round in which Kafka times out takes that much longer
+DAEMON_TIMEOUT = 5.0
+
+
+def read_status(consul: Consul) -> Status:
+    stored, leader = PlanStore(consul).read(), _leader(consul)
+    alerts = []
+    if leader is None:
+        alerts.append(
+            Reason("no_leader", "No daemon leads, so sizes stay as they are. Start `tidegate run`.")
+        )
+    if stored.plan and (age := time.time() - stored.plan.time) > 3 * (stored.interval or 0) + STALE_GRACE:
+        alerts.append(Reason("stale_plan", f"These figures are {say_duration(age)} old."))
+    return Status(plan=stored.plan, leader=leader, nodes=read_fleet(consul).nodes, alerts=tuple(alerts))
+
+
+def fetch_status(daemon: str) -> Status:
+    try:
+        url = check_url(daemon)
+    except ValueError:
+        raise InputError(f"--daemon: '{daemon}' is not a URL. Write it like http://127.0.0.1:9464.") from None
+    try:
+        reply = requests.get(f"{url}/v1/status", timeout=DAEMON_TIMEOUT)
+        reply.raise_for_status()
+    except OSError as error:
+        raise ServiceError(f"No daemon answered at {url} within {say_duration(DAEMON_TIMEOUT)}.") from error
+    return decode(Status, reply.content, f"The answer of {url}")
+
+
+def _leader(consul: Consul) -> str | None:
+    entry = consul.get(keys.LEADER)
+    if entry is None or entry.session is None:
+        return None
+    with suppress(FormatError):
+        return decode(Leader, entry.value, "The leader's key").name
+    return "unknown"

@@ -1,0 +1,95 @@
+"""`tidegate run`: the timers and the HTTP server around the control loop."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from apscheduler.schedulers.background import BackgroundScheduler
+
+from coordinator.daemon.rounds import DryRun, LiveRun, Rounds
+from coordinator.daemon.web import create_app, serving
+from metrics.exposition import Exposition
+from tidegate.installation import Installation
+from tidegate.model.config import Config
+from tidegate.model.units import say_duration
+from tidegate.tracker.upkeep import Upkeep
+
+log = logging.getLogger(__name__)
+
+
+def patience(config: Config) -> float:
+    """Longer than a round can take when every call in it times out, since a restart would not cure that."""
+    return 3 * config.daemon.interval + 6 * config.kafka.timeout + 6 * config.consul.timeout
+
+
+class Loop:
+    """Runs rounds, and judges from their progress whether the daemon is alive and ready."""
+
+    def __init__(
+        self,
+        rounds: Rounds,
+        exposition: Exposition,
+        patience: float,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._rounds, self._exposition, self._patience, self._clock = rounds, exposition, patience, clock
+        self._progressed = clock()
+        self._turned = False
+        self._due = threading.Event()
+
+    def run_soon(self) -> None:
+        """Ask for a round. Requests made during a round add up to one more, so rounds never overlap."""
+        self._due.set()
+
+    def run(self, stop: threading.Event) -> None:
+        while self._due.wait() and not stop.is_set():
+            self._due.clear()
+            self.turn()
+
+    def turn(self) -> None:
+        began = self._clock()
+        try:
+            self._rounds.run_round()
+        except Exception:
+            log.exception("A round failed. Sizes stay as they are.")
+            return
+        self._progressed, self._turned = self._clock(), True
+        self._exposition.count_round(self._progressed - began)
+
+    def health(self) -> str | None:
+        stalled = self._clock() - self._progressed
+        return f"No round has ended for {say_duration(stalled)}." if stalled > self._patience else None
+
+    def readiness(self) -> str | None:
+        return self._rounds.problem if self._turned else "The first round has not ended yet."
+
+
+@contextmanager
+def running_daemon(installation: Installation, *, dry_run: bool) -> Iterator[str]:
+    """Run the daemon in the background while the block runs, and give its URL."""
+    config, exposition, stop = installation.config, Exposition(), threading.Event()
+    rounds: Rounds = (DryRun if dry_run else LiveRun)(config, exposition)
+    loop = Loop(rounds, exposition, patience(config))
+    timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
+    timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
+    upkeep = Upkeep(installation.traces, config.traces.keep)
+    exposition.follow_status(lambda: rounds.status, lambda: upkeep.health)
+    app = create_app(exposition, lambda: rounds.status, loop.health, loop.readiness)
+    with serving(app, config.daemon.listen) as url:
+        log.info("Serving /metrics, /healthz and /readyz on %s", url)
+        timer.start()
+        try:
+            # Not joined: a round that is waiting for a frozen server must not hold up a shutdown.
+            threading.Thread(target=loop.run, args=(stop,), name="rounds", daemon=True).start()
+            rounds.start(stop, loop.run_soon)
+            if not dry_run:
+                upkeep.start(stop)
+            yield url
+        finally:
+            stop.set()
+            timer.shutdown()
+            loop.run_soon()
+            rounds.close()

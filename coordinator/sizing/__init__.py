@@ -1,0 +1,1 @@
+"""The decision: pure functions of readings, thresholds and their own earlier state."""

@@ -1,0 +1,132 @@
+"""The daemon's Prometheus metrics. Their names and labels are public API."""
+
+from collections import Counter as Tally
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from tidegate.model.reports import RecorderHealth
+from tidegate.model.status import Status
+
+# Metric name: (help, the attribute that holds the value). An unknown value has no sample.
+Table = Mapping[str, tuple[str, str]]
+VIRTUAL_CLUSTER: Table = {
+    "lag_offsets": ("Offsets not yet handled.", "lag"),
+    "lost_offsets": ("Offsets that retention removed unread.", "lost"),
+    "delay_seconds": ("Age of the oldest event not yet handled.", "delay"),
+    "max_delay_seconds": ("The delay to keep.", "max_delay"),
+    "arrival_rate": ("Offsets written each second.", "arrival_rate"),
+    "handled_rate": ("Offsets committed each second.", "handled_rate"),
+    "consumer_speed": ("Offsets that one consumer can handle each second.", "speed"),
+    "consumers_wanted": ("Consumers in the plan.", "consumers"),
+    "consumers_running": ("Consumers that are running.", "running"),
+    "observe_only": ("1 if the wanted size is only advice.", "observe_only"),
+}
+NODE: Table = {
+    "node_units": ("Units that the node has.", "units"),
+    "node_units_used": ("Units that its processes take.", "units_used"),
+    "node_cpu_ratio": ("CPU use, averaged over 30 seconds.", "cpu"),
+    "node_healthy": ("1 if the node may start processes.", "healthy"),
+}
+RECORDER: Table = {
+    "recorder_healthy": ("1 if the last upkeep of the trace files went well.", "healthy"),
+    "recorder_waiting_files": ("Trace files that are not yet compacted.", "waiting_files"),
+    "recorder_stored_bytes": ("Size of the trace files.", "stored_bytes"),
+}
+
+
+class Exposition:
+    def __init__(self) -> None:
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._leader = Gauge("tidegate_leader", "1 if this daemon holds the lock.", registry=registry)
+        self._rounds = Histogram(
+            "tidegate_round_seconds",
+            "Time that a round takes.",
+            buckets=(0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30),
+            registry=registry,
+        )
+        self._last_round = Gauge(
+            "tidegate_last_round_timestamp_seconds", "When a round last ended.", registry=registry
+        )
+        self._decisions = Counter(
+            "tidegate_decisions",
+            "Decisions, by their last reason and by what they did: grow, shrink or hold.",
+            ("virtual_cluster", "reason", "action"),
+            registry=registry,
+        )
+        self._drift = Gauge(
+            "tidegate_thresholds_drift", "Thresholds that differ from the file's.", registry=registry
+        )
+        self._invalid = Gauge(
+            "tidegate_thresholds_invalid", "1 while Consul's thresholds are refused.", registry=registry
+        )
+
+    def follow_status(self, status: Callable[[], Status], recorder: Callable[[], RecorderHealth]) -> None:
+        self.registry.register(_StatusCollector(status, recorder))
+
+    def follow_leadership(self, leads: Callable[[], bool]) -> None:
+        self._leader.set_function(leads)
+
+    def count_round(self, seconds: float) -> None:
+        self._rounds.observe(seconds)
+        self._last_round.set_to_current_time()
+
+    def count_decision(self, virtual_cluster: str, reason: str, change: int) -> None:
+        action = "grow" if change > 0 else "shrink" if change < 0 else "hold"
+        self._decisions.labels(virtual_cluster, reason, action).inc()
+
+    def show_thresholds(self, drift: int, *, valid: bool) -> None:
+        self._drift.set(drift)
+        self._invalid.set(not valid)
+
+    def render(self) -> bytes:
+        return generate_latest(self.registry)
+
+
+class _StatusCollector:
+    """Builds series from the status at each scrape, so that none outlives its virtual cluster or node."""
+
+    def __init__(self, status: Callable[[], Status], recorder: Callable[[], RecorderHealth]) -> None:
+        self._status, self._recorder = status, recorder
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status()
+        virtual_clusters = status.plan.virtual_clusters if status.plan else {}
+        recorders = {"": self._recorder()} | {node: report.recorder for node, report in status.nodes.items()}
+        yield from _gauges(VIRTUAL_CLUSTER, "virtual_cluster", virtual_clusters)
+        yield from _gauges(NODE, "node", status.nodes)
+        yield from _gauges(RECORDER, "node", recorders)
+        yield GaugeMetricFamily(
+            "tidegate_plan_version", "Version of the plan.", status.plan.version if status.plan else 0
+        )
+
+        crashes = CounterMetricFamily(
+            "tidegate_consumer_crashes", "Processes that ended unasked.", labels=("virtual_cluster", "node")
+        )
+        for node, report in status.nodes.items():
+            for name, service in report.virtual_clusters.items():
+                crashes.add_metric((name, node), service.crashes)
+        yield crashes
+
+        raised = Tally(
+            ("", alert.code) for alert in (*status.alerts, *(status.plan.alerts if status.plan else ()))
+        )
+        raised.update((name, alert.code) for name, own in virtual_clusters.items() for alert in own.alerts)
+        alerts = GaugeMetricFamily(
+            "tidegate_alerts", "Alerts that are raised now.", labels=("virtual_cluster", "code")
+        )
+        for labels, count in raised.items():
+            alerts.add_metric(labels, count)
+        yield alerts
+
+
+def _gauges(table: Table, label: str, subjects: Mapping[str, Any]) -> Iterator[Metric]:
+    for name, (documentation, attribute) in table.items():
+        family = GaugeMetricFamily(f"tidegate_{name}", documentation, labels=(label,))
+        for subject, source in subjects.items():
+            if (value := getattr(source, attribute)) is not None:
+                family.add_metric((subject,), float(value))
+        yield family

@@ -1,0 +1,101 @@
+"""Reads each virtual cluster's offsets from Kafka, in a few requests however many partitions there are."""
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TypeVar
+
+from tidegate.errors import ServiceError
+from tidegate.kafka.admin import Group, KafkaAdmin, Partition, RefusedError
+from tidegate.model.config import Config
+from tidegate.model.reading import PartitionReading
+from tidegate.model.topics import tenant_of
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, slots=True)
+class GroupLag:
+    members: int | None = None
+    topics: tuple[str, ...] | None = None
+    partitions: tuple[PartitionReading, ...] | None = None
+    problem: str | None = None
+
+
+def select_topics(config: Config, topics: Collection[str]) -> dict[str, list[str]]:
+    """The topics of each virtual cluster that names tenants or a pattern.
+
+    Among those that have a consumer, a topic has one owner: its tenant's virtual cluster, or else
+    the first in the file whose pattern matches.
+    """
+    clusters = {name: each for name, each in config.virtual_clusters.items() if each.selects_topics}
+    homes = {tenant: name for name, each in clusters.items() for tenant in each.tenants}
+    patterns = {name: re.compile(each.topic_pattern) for name, each in clusters.items() if each.topic_pattern}
+    selected: dict[str, list[str]] = {name: [] for name in clusters}
+    for topic in sorted(topics):
+        home = homes.get(tenant_of(topic, config.topic_template) or "")
+        matching = [name for name, pattern in patterns.items() if name != home and pattern.fullmatch(topic)]
+        owned = False
+        for name in [home, *matching] if home else matching:
+            consumes = clusters[name].consumer is not None
+            if not (consumes and owned):
+                selected[name].append(topic)
+            owned |= consumes
+    return selected
+
+
+def read_lag(admin: KafkaAdmin, config: Config) -> dict[str, GroupLag]:
+    """Raises a `ServiceError` only if nothing at all can be read."""
+    groups = {name: config.group_of(name) for name in config.virtual_clusters}
+    topics = admin.topics()
+    # Commits are read before ends, so that a commit is never ahead of its end.
+    commits, problems = _each_group(admin.commits, groups.values())
+    described, _ = _each_group(admin.groups, commits)
+    selected = select_topics(config, topics)
+    for name, group in groups.items():
+        if name not in selected and group in commits:
+            selected[name] = sorted(_topics_in_use(described.get(group), commits[group]) & topics.keys())
+    spans = admin.spans({topic: topics[topic] for chosen in selected.values() for topic in chosen})
+
+    def partition(key: Partition, group: str) -> PartitionReading:
+        start, end = spans.get(key, (None, None))
+        return PartitionReading(*key, start, commits[group].get(key), end)
+
+    lags = {}
+    for name, group in groups.items():
+        chosen = tuple(selected[name]) if name in selected else None
+        if chosen is None or group not in commits:
+            lags[name] = GroupLag(
+                topics=chosen, problem=f"Group {group}: {problems.get(group, 'no answer.')}"
+            )
+            continue
+        keys = [(topic, number) for topic in chosen for number in sorted(topics[topic].leaders)]
+        members = described[group].members if group in described else None
+        lags[name] = GroupLag(members, chosen, tuple(partition(key, group) for key in keys))
+    return lags
+
+
+def _topics_in_use(group: Group | None, commits: Mapping[Partition, int]) -> frozenset[str]:
+    """Commits outlive a subscription, so they count only while no member says what it reads."""
+    return group.topics if group and group.topics else frozenset(topic for topic, _ in commits)
+
+
+def _each_group(
+    read: Callable[[Collection[str]], dict[str, T]], groups: Collection[str]
+) -> tuple[dict[str, T], dict[str, str]]:
+    """One group's error fails a request for many, so after an error they are asked one by one."""
+    if not groups:
+        return {}, {}
+    with suppress(RefusedError):
+        return read(groups), {}
+    found: dict[str, T] = {}
+    problems = {}
+    for group in groups:
+        try:
+            found |= read([group])
+        except RefusedError as error:
+            problems[group] = str(error)
+        except ServiceError as error:  # waiting this long for each of the rest would stall the round
+            return found, dict.fromkeys(set(groups) - set(found), str(error)) | problems
+    return found, problems

@@ -1,0 +1,26 @@
+"""The seam between sizing and whatever runs a virtual cluster's consumers."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from tidegate.model.plan import Reason
+from tidegate.model.reports import Fleet
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Consumers:
+    """What a scaler knows of a virtual cluster's consumers."""
+
+    running: int
+    starting: int = 0
+    speed: float | None = None
+    batch_overhead: float = 0.0
+    splits_partitions: bool = False
+    alerts: tuple[Reason, ...] = ()
+
+
+class Scaler(Protocol):
+    def observe(self, name: str, fleet: Fleet) -> Consumers: ...
+
+    def processes(self, consumers: int) -> int:
+        """How many processes the agents must run for this many consumers."""
