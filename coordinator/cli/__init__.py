@@ -1,0 +1,65 @@
+"""The command line. Each command imports what it needs when it runs, which keeps `--help` quick."""
+
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from coordinator.cli import config, inspection, plan, sandbox, services
+from coordinator.cli.options import command_group
+from tidegate.errors import TidegateError
+
+_OPTIONAL_PACKAGES = {"alembic", "py4j", "pyspark", "rattler", "sqlalchemy"}
+
+app = command_group("Keeps Kafka consumers within the delay you name, and traces every event.")
+for command in (
+    sandbox.demo,
+    plan.plan,
+    services.run,
+    services.agent,
+    inspection.status,
+    inspection.why,
+    inspection.trace,
+):
+    app.command()(command)
+app.add_typer(config.app, name="config")
+app.add_typer(sandbox.app, name="sandbox")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(version("tidegate"))
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    from tidegate.logs import log_to_stderr
+
+    log_to_stderr()
+
+
+def main() -> None:
+    try:
+        app(prog_name="tidegate")
+    except TidegateError as error:
+        _fail(str(error), error.exit_status)
+    except ModuleNotFoundError as error:
+        if error.name not in _OPTIONAL_PACKAGES:
+            raise
+        _fail(f"This command needs {error.name}. Install tidegate with its 'all' extra.", 1)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}." if error.filename else f"{error}.", 1)
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    from coordinator.views.text import printable
+
+    print(f"tidegate: {printable(message)}", file=sys.stderr)
+    sys.exit(status)

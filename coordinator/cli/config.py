@@ -1,0 +1,177 @@
+"""`tidegate config`: the thresholds in Consul."""
+
+import getpass
+import os
+import socket
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coordinator.cli.options import ConfigFile, Format, Home, Output, command_group, finish
+from tidegate.errors import TidegateError
+
+if TYPE_CHECKING:
+    from tidegate.model.thresholds import ThresholdSet
+
+app = command_group("Show and change the thresholds in Consul.")
+Yes = Annotated[
+    bool, typer.Option("-y", "--yes", help="Do not ask. Nothing is asked when there is no terminal.")
+]
+Note = Annotated[str | None, typer.Option("-m", "--note", metavar="TEXT", help="Why, for the history.")]
+
+
+class _Thresholds:
+    """What Consul held when the command began. A write fails if that has changed since."""
+
+    def __init__(self, config: Path | None, home: Path | None, *, needs_config: bool = False) -> None:
+        from tidegate.installation import Installation
+        from tidegate.model.thresholds import ThresholdSet
+        from tidegate.stores.consul import Consul
+        from tidegate.stores.thresholds import ThresholdStore
+
+        self.installation = Installation.find(config, home, needs_config=needs_config)
+        self.file = self.installation.config.thresholds()
+        self.store = ThresholdStore(Consul(self.installation.config.consul))
+        self.stored = self.store.read()
+        in_force = self.store.in_force(self.stored)
+        self.in_consul = in_force or ThresholdSet()
+        self.editable = (in_force or self.file).filled_from(self.file)
+        if self.stored.problem:
+            print(f"Refused: {self.stored.problem} The last good thresholds are in force.", file=sys.stderr)
+
+    def write(self, wanted: "ThresholdSet", note: str, yes: bool, output: Format) -> None:
+        from tidegate.model.thresholds import differences
+
+        changes = differences(self.in_consul, wanted)
+        value = {"changes": [change._asdict() for change in changes], "version": None}
+        if self.stored.thresholds == wanted:
+            return finish(output, value, "Nothing to change.")
+        print(*changes, sep="\n", file=sys.stderr if output is Format.JSON else sys.stdout)
+        if not yes and sys.stdin.isatty():
+            typer.confirm("Write this to Consul?", abort=True, err=True)
+        revision = self.store.write(wanted, self.stored.index, _author(), note)
+        if revision is None:
+            raise TidegateError(
+                "Someone changed the thresholds meanwhile, so nothing was written. Run it again."
+            )
+        return finish(
+            output, {**value, "version": revision.version}, f"Stored as version {revision.version}."
+        )
+
+
+def _author() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # a container can run as a user that has no name
+        user = str(os.getuid())
+    return f"{user}@{socket.gethostname()}"
+
+
+@app.command()
+def show(config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """Print the thresholds in force."""
+    from coordinator.threshold_edits import as_yaml
+
+    thresholds = _Thresholds(config, home)
+    current = thresholds.in_consul
+    if not current.virtual_clusters:
+        print(
+            "Consul has no thresholds yet. `tidegate run` or `tidegate config apply` seeds them.",
+            file=sys.stderr,
+        )
+    finish(output, current, as_yaml(current).rstrip(), findings=bool(thresholds.stored.problem))
+
+
+@app.command("set")
+def set_values(
+    assignments: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="NAME.KEY=VALUE...", help="Such as main.max_delay=30s or budget.consumers=12."
+        ),
+    ],
+    yes: Yes = False,
+    note: Note = None,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Change some thresholds. An empty value restores the default."""
+    from coordinator.threshold_edits import with_assignments
+
+    thresholds = _Thresholds(config, home)
+    thresholds.write(with_assignments(thresholds.editable, assignments), note or "set", yes, output)
+
+
+@app.command()
+def edit(
+    yes: Yes = False,
+    note: Note = None,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Change the thresholds in $EDITOR."""
+    from coordinator.threshold_edits import edited
+
+    thresholds = _Thresholds(config, home)
+    wanted, draft = edited(thresholds.editable)
+    try:
+        thresholds.write(wanted, note or "edit", yes, output)
+    except TidegateError as error:
+        raise TidegateError(f"{error} Your edit is in {draft}.") from error
+    draft.unlink()
+
+
+@app.command()
+def diff(config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """Show what `apply` would change. Exits with 3 if that is anything."""
+    from tidegate.model.thresholds import differences
+
+    thresholds = _Thresholds(config, home, needs_config=True)
+    changes = differences(thresholds.in_consul, thresholds.file)
+    view = "\n".join(["Consul -> the file", *map(str, changes)]) if changes else "Consul and the file agree."
+    findings = bool(changes or thresholds.stored.problem)
+    finish(output, {"changes": [change._asdict() for change in changes]}, view, findings=findings)
+
+
+@app.command()
+def apply(
+    yes: Yes = False,
+    note: Note = None,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Make Consul's thresholds those of the file."""
+    thresholds = _Thresholds(config, home, needs_config=True)
+    thresholds.installation.require_virtual_clusters()
+    thresholds.write(thresholds.file, note or "apply", yes, output)
+
+
+@app.command()
+def history(config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """List who changed what, and when."""
+    from coordinator.views.history import history_entries, history_view
+
+    entries = history_entries(_Thresholds(config, home).store.history())
+    finish(output, entries, history_view(entries))
+
+
+@app.command()
+def rollback(
+    version: Annotated[int | None, typer.Argument(help="By default, the one before the present.")] = None,
+    yes: Yes = False,
+    note: Note = None,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Restore an earlier version, as a new one."""
+    from coordinator.threshold_edits import to_restore
+
+    thresholds = _Thresholds(config, home)
+    revision = to_restore(thresholds.store.history(), thresholds.stored.thresholds, version)
+    thresholds.write(revision.thresholds, note or f"rollback to version {revision.version}", yes, output)

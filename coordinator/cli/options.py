@@ -1,0 +1,91 @@
+"""Options that commands share, and the one way in which they end."""
+
+import json
+from dataclasses import replace
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from tidegate.errors import InputError
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from tidegate.installation import Installation
+
+FINDINGS = 3
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+ConfigFile = Annotated[
+    Path | None,
+    typer.Option(
+        "-c",
+        "--config",
+        metavar="FILE",
+        help="The YAML config. By default $TIDEGATE_CONFIG, or tidegate.yaml in the home or here.",
+    ),
+]
+Home = Annotated[
+    Path | None,
+    typer.Option(
+        "--home", metavar="DIR", help="Holds all embedded state. By default $TIDEGATE_HOME, or .tidegate."
+    ),
+]
+Output = Annotated[Format, typer.Option("-o", "--output", help="Print for a person, or one JSON value.")]
+
+
+def command_group(description: str) -> typer.Typer:
+    return typer.Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def finish(output: Format, value: object, view: "RenderableType", *, findings: bool = False) -> None:
+    if output is Format.JSON:
+        from pydantic_core import to_jsonable_python
+
+        from tidegate.model.codec import to_plain
+
+        print(
+            json.dumps(
+                to_jsonable_python(value) if isinstance(value, dict | list) else to_plain(value), indent=2
+            )
+        )
+    else:
+        from coordinator.views.text import console
+
+        console().print(view, soft_wrap=isinstance(view, str))
+    if findings:
+        raise typer.Exit(FINDINGS)
+
+
+def duration(flag: str, text: str) -> float:
+    from tidegate.model.units import parse_duration
+
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}.") from None
+
+
+def with_flags(installation: "Installation", section: str, **flags: Any) -> "Installation":
+    """The installation, with one section of its config overridden by the flags that were given."""
+    from tidegate.model.documents import Document
+
+    settings = getattr(installation.config, section)
+    given = {key: value for key, value in flags.items() if value is not None}
+    checked = Document("On the command line", given).check(type(settings))
+    merged = settings.model_copy(update={key: getattr(checked, key) for key in given})
+    return replace(installation, config=installation.config.model_copy(update={section: merged}))

@@ -1,0 +1,87 @@
+"""The demo's live view: a dashboard on a terminal, and lines anywhere else."""
+
+import time
+from collections import defaultdict
+from typing import Self
+
+from rich.console import Group, RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from coordinator.views.status import status_view
+from coordinator.views.text import console, plain, table
+from tidegate.model.plan import Resize, VirtualClusterPlan
+from tidegate.model.status import Status
+from tidegate.model.units import say_duration, say_number
+
+BARS = " ▁▂▃▄▅▆▇█"
+CHART_WIDTH = 50
+LINE_EVERY = 10.0
+
+
+class Display:
+    def __init__(self) -> None:
+        self._screen = console(stderr=True)
+        self._live = Live(console=self._screen, auto_refresh=False, transient=True)
+        self._began, self._line_at = time.monotonic(), 0.0
+        self._history: dict[str, list[VirtualClusterPlan]] = defaultdict(list)
+        self._resizes: dict[str, Resize | None] = {}
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def show(self, phase: str, status: Status) -> None:
+        elapsed = time.monotonic() - self._began
+        clock = f"{int(elapsed) // 60}:{int(elapsed) % 60:02d}"
+        plans = status.plan.virtual_clusters if status.plan else {}
+        for name, own in plans.items():
+            self._history[name].append(own)
+            if (resize := own.last_resize) and resize != self._resizes.get(name):
+                because = " ".join(reason.text for reason in resize.reasons)
+                self._screen.print(
+                    plain(f"{clock} {name} {resize.before} -> {resize.after}: {because}", "cyan")
+                )
+            self._resizes[name] = own.last_resize
+        if self._screen.is_terminal:
+            self._live.update(
+                Group("", plain(f"{clock} {phase}", "bold"), self._charts(), "", status_view(status)),
+                refresh=True,
+            )
+        elif elapsed >= self._line_at:
+            self._line_at = elapsed + LINE_EVERY
+            self._screen.print(
+                plain("  ".join([f"{clock} {phase}", *(_line(*item) for item in plans.items())])),
+                soft_wrap=True,
+            )
+
+    def _charts(self) -> RenderableType:
+        rows: list[list[str | Text]] = []
+        for name, history in self._history.items():
+            every = -(-len(history) // CHART_WIDTH)
+            shown = history[::every]
+            rows += [
+                [name, "load", plain(_chart([own.arrival_rate or 0 for own in shown]), "blue")],
+                [
+                    "",
+                    "delay",
+                    plain(_chart([own.delay or 0 for own in shown], history[-1].max_delay), "yellow"),
+                ],
+                ["", "running", plain(_chart([own.running or 0 for own in shown]), "green")],
+            ]
+        charts = table(("", "", ""), rows)
+        charts.show_header = False
+        return charts
+
+
+def _chart(values: list[float], top: float = 0) -> str:
+    top = max(top, *values) or 1
+    return "".join(BARS[round(value / top * (len(BARS) - 1))] for value in values)
+
+
+def _line(name: str, own: VirtualClusterPlan) -> str:
+    load, delay = say_number(own.arrival_rate or 0), say_duration(own.delay or 0)
+    return f"| {name}: {load}/s, delay {delay} of {say_duration(own.max_delay)}, {own.running} running"

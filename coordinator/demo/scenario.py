@@ -1,0 +1,70 @@
+"""What the demo runs: two virtual clusters, and a wave of their tenants' events."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tidegate import duck
+
+WAIT_SECONDS = 0.02  # for each event, so one consumer handles a little under 50 a second
+PARTITIONS = 4
+QUIET = 12.0  # events a second
+# Seconds from the start at which the wave begins to rise, peaks, begins to fall, and is over.
+RISE, CREST, FALL, CALM = 20, 45, 125, 140
+
+
+@dataclass(frozen=True)
+class Load:
+    tenants: tuple[str, ...]
+    peak: float
+
+    def rate_at(self, second: float) -> float:
+        height = min((second - RISE) / (CREST - RISE), (CALM - second) / (CALM - FALL), 1)
+        return QUIET + (self.peak - QUIET) * max(height, 0)
+
+
+LOADS = {"orders": Load(("acme", "globex", "initech"), 170), "analytics": Load(("hooli", "umbrella"), 85)}
+
+
+def topic_of(tenant: str) -> str:
+    return f"{tenant}.warehouse"
+
+
+def config(servers: dict[str, Any], outputs: Path, port: int) -> dict[str, Any]:
+    """No `rate` is given. Each consumer's speed is measured."""
+    shared = {"id_field": "id", "stop_deadline": "15s"}
+    handler = {
+        "handler": "coordinator.demo.handler:handle",
+        "env": {"DEMO_WAIT_SECONDS": str(WAIT_SECONDS), "DEMO_OUTPUT": str(outputs / "orders")},
+    }
+    pipeline = {"pipeline": {"output": str(outputs / "analytics"), "wait_per_event": f"{WAIT_SECONDS}s"}}
+    return {
+        **servers,
+        "daemon": {"interval": "2s", "listen": f"127.0.0.1:{port}"},
+        "node": {"units": 4, "max_cpu": "100%", "max_memory": "100%"},  # both nodes are this one machine
+        "virtual_clusters": {
+            "orders": {
+                "max_delay": "20s",
+                "max_consumers": 6,
+                "tenants": list(LOADS["orders"].tenants),
+                "consumer": handler | shared,
+            },
+            "analytics": {
+                "max_delay": "45s",
+                "max_consumers": 4,
+                "tenants": list(LOADS["analytics"].tenants),
+                "consumer": pipeline | shared,
+            },
+        },
+    }
+
+
+def ids_in(outputs: Path) -> dict[str, set[str]]:
+    """The distinct events that each virtual cluster wrote, read back from its files."""
+    orders = {line for path in (outputs / "orders").glob("*.txt") for line in path.read_text().split()}
+    files = duck.literal_paths((outputs / "analytics" / "events").rglob("*.parquet"))
+    with duck.connect() as database:
+        rows = (
+            database.execute("SELECT fields['id'] FROM read_parquet(?)", [files]).fetchall() if files else []
+        )
+    return {"orders": orders, "analytics": {event_id for (event_id,) in rows}}

@@ -1,0 +1,143 @@
+"""The demo from start to end, and its result."""
+
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from coordinator.daemon.region import read_status
+from coordinator.demo import scenario
+from coordinator.demo.display import Display
+from coordinator.demo.sender import Sender
+from coordinator.demo.stage import Stage, download, staged
+from tidegate.errors import ServiceError, TidegateError
+from tidegate.model.plan import VirtualClusterPlan
+from tidegate.model.units import say_duration
+from tidegate.stores.consul import Consul
+
+# Seconds from the start by which each phase ends, whatever happens. That leaves time to stop in six minutes.
+STARTED_BY, SENT_BY, HANDLED_BY = 120, 285, 325
+Plans = Mapping[str, VirtualClusterPlan]
+
+
+@dataclass
+class Course:
+    """What one virtual cluster did."""
+
+    sent: int = 0
+    handled: int = 0
+    sizes: list[int] = field(default_factory=list)
+    worst_delay: float = 0.0
+    max_delay: float = 0.0
+    example_id: str | None = None
+
+    @property
+    def came_down(self) -> bool:
+        return len(self.sizes) > 1 and self.sizes[-1] == 1
+
+
+@dataclass(frozen=True)
+class Result:
+    sent: int
+    handled: int
+    """Distinct events that were sent and then found in the outputs."""
+    seconds: float
+    home: Path
+    outputs: Path
+    virtual_clusters: dict[str, Course]
+
+    @property
+    def complete(self) -> bool:
+        return self.handled == self.sent
+
+
+def run_demo(home: Path) -> Result:
+    download()
+    began = time.monotonic()
+    courses = {name: Course() for name in scenario.LOADS}
+    with staged(home) as stage, Display() as display:
+        watcher = _Watcher(stage, display, courses, began)
+        if not watcher.until(
+            "Starting consumers", STARTED_BY, lambda plans: all(own.running for own in plans.values())
+        ):
+            raise TidegateError(f"The consumers did not start in time. See the logs in {home / 'demo'}.")
+        sender = Sender(stage.installation.config.kafka.brokers[0], longest=SENT_BY)
+        try:
+            watcher.until(
+                "Sending a wave", SENT_BY, lambda _: sender.second > scenario.CALM or not sender.sending
+            )
+            watcher.until(
+                "The wave has passed", SENT_BY, lambda _: all(each.came_down for each in courses.values())
+            )
+        finally:
+            sender.stop()
+
+        def all_handled(_: Plans) -> bool:
+            found = scenario.ids_in(stage.outputs)
+            return all(found[name].issuperset(ids) for name, ids in sender.sent.items())
+
+        watcher.until("Handling the last events", HANDLED_BY, all_handled)
+
+    found = scenario.ids_in(stage.outputs)
+    for name, course in courses.items():
+        sent = sender.sent[name]
+        course.sent, course.handled = len(sent), len(found[name].intersection(sent))
+        course.example_id = sent[len(sent) // 2] if sent else None
+    sent_in_all, handled = (
+        sum(each.sent for each in courses.values()),
+        sum(each.handled for each in courses.values()),
+    )
+    return Result(sent_in_all, handled, round(time.monotonic() - began, 1), home, stage.outputs, courses)
+
+
+def summary(result: Result) -> str:
+    lines = [
+        f"Sent {result.sent:,} events in {result.seconds:.0f}s, "
+        f"and read {result.handled:,} distinct ones back from the outputs."
+    ]
+    for name, course in result.virtual_clusters.items():
+        delays = f"worst delay {say_duration(course.worst_delay)} of {say_duration(course.max_delay)} allowed"
+        lines.append(f"  {name}: sizes {' -> '.join(map(str, course.sizes))}; {delays}")
+    lines.append("Follow any event, such as:")
+    home = shlex.quote(str(result.home))
+    lines += [
+        f"  tidegate trace {each.example_id} --home {home}" for each in result.virtual_clusters.values()
+    ]
+    return "\n".join(lines)
+
+
+class _Watcher:
+    def __init__(self, stage: Stage, display: Display, courses: Mapping[str, Course], began: float) -> None:
+        self._stage, self._display, self._courses, self._began = stage, display, courses, began
+        self._consul = Consul(stage.installation.config.consul)
+
+    def until(self, phase: str, deadline: float, reached: Callable[[Plans], bool]) -> bool:
+        while time.monotonic() - self._began < deadline:
+            for process in self._stage.processes:
+                process.check()
+            if (plans := self._look(phase)) and reached(plans):
+                return True
+            time.sleep(1)
+        return False
+
+    def _look(self, phase: str) -> Plans:
+        try:
+            status = read_status(self._consul)
+        except ServiceError:  # on a busy machine, one answer can be slow
+            return {}
+        self._display.show(phase, status)
+        plans = status.plan.virtual_clusters if status.plan else {}
+        for name, own in plans.items():
+            course = self._courses[name]
+            course.worst_delay, course.max_delay = (
+                round(max(course.worst_delay, own.delay or 0), 1),
+                own.max_delay,
+            )
+            if (
+                own.running is not None
+                and (course.sizes or own.running)
+                and course.sizes[-1:] != [own.running]
+            ):
+                course.sizes.append(own.running)
+        return plans

@@ -1,0 +1,84 @@
+"""`tidegate plan`: rounds without the last step. Nothing here writes anywhere."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from coordinator.daemon.observe import Lags
+from coordinator.daemon.plan_store import PlanStore
+from coordinator.daemon.planning import Observation, plan_round
+from coordinator.daemon.thresholds import ThresholdKeeper
+from coordinator.readings_file import read_readings
+from coordinator.sizing.decide import decide
+from coordinator.sizing.virtual_cluster import Memory
+from coordinator.views.text import progress
+from metrics.fleet import read_fleet
+from metrics.kafka_lag import read_lag
+from tidegate.errors import InputError, ServiceError, likely_fix
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.model.config import Config
+from tidegate.model.plan import Plan
+from tidegate.model.thresholds import ThresholdSet
+from tidegate.stores.consul import Consul
+
+log = logging.getLogger(__name__)
+
+READ_EVERY = 1.0
+
+
+def plan_from_readings(config: Config, path: Path) -> Plan:
+    thresholds = config.thresholds()
+    memories: Mapping[str, Memory] = {}
+    with progress(f"Reading {path.name}") as show:
+        for reading, done in read_readings(path):
+            plan, memories = decide(reading, thresholds, memories)
+            show(done)
+    return plan
+
+
+def plan_for_group(config: Config, group: str, seconds: float) -> Plan:
+    with KafkaAdmin(KafkaAccess.from_settings(config.kafka)) as admin:
+        if group not in (known := admin.group_names()):
+            raise InputError(f"Kafka has no consumer group '{group}'. {likely_fix(group, known)}")
+        return _watch(admin, config, config.thresholds(), Observation(lags=Lags(0, {})), {}, seconds)
+
+
+def plan_for_config(config: Config, seconds: float) -> Plan:
+    """Starts from what the daemon has in Consul: its thresholds, its last plan and what it has learned."""
+    consul, seen = Consul(config.consul), Observation(lags=Lags(0, {}))
+    keeper = ThresholdKeeper(consul, config.thresholds())
+    memories: Mapping[str, Memory] = {}
+    try:
+        keeper.refresh()
+        stored = PlanStore(consul).read()
+        seen, memories = replace(seen, fleet=read_fleet(consul), in_force=stored.plan), stored.memories()
+    except ServiceError:
+        if "consul" in config.model_fields_set:
+            raise
+        log.info("The config names no Consul, and none is at %s, so the file's thresholds apply.", consul.url)
+    with KafkaAdmin(KafkaAccess.from_settings(config.kafka)) as admin:
+        plan = _watch(admin, config, keeper.current, seen, memories, seconds)
+    return replace(plan, alerts=(*keeper.alerts(), *plan.alerts))
+
+
+def _watch(
+    admin: KafkaAdmin,
+    config: Config,
+    thresholds: ThresholdSet,
+    seen: Observation,
+    memories: Mapping[str, Memory],
+    seconds: float,
+) -> Plan:
+    readings = max(round(seconds / READ_EVERY), 1) + 1
+    with progress("Watching the lag") as show:
+        for number in range(readings):
+            time.sleep(READ_EVERY if number else 0)
+            groups = read_lag(admin, config)
+            plan, memories = plan_round(
+                config, replace(seen, lags=Lags(time.time(), groups)), thresholds, memories
+            )
+            show((number + 1) / readings)
+    return plan

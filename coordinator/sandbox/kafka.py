@@ -1,0 +1,97 @@
+"""A one-node Kafka cluster in KRaft mode."""
+
+import base64
+import os
+import subprocess
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import javaproperties
+
+from coordinator.sandbox.process import LOOPBACK, SMALL_JVM, Background
+from tidegate.agent.warden import Warden
+from tidegate.downloads.java import java
+from tidegate.downloads.maven import maven_jars
+from tidegate.errors import ServiceError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+
+VERSION = "4.4.0"
+LOGGING = "org.slf4j:slf4j-simple:1.7.36"
+
+
+def kafka_command(main_class: str, artifact: str = "kafka_2.13") -> list[str]:
+    """The command that runs one of Kafka's own programs."""
+    jars = maven_jars(artifact, [f"org.apache.kafka:{artifact}:{VERSION}", LOGGING])
+    return [
+        *(java(), *SMALL_JVM, "-Xmx512m", "-Djava.net.preferIPv4Stack=true"),
+        "-Dorg.slf4j.simpleLogger.showDateTime=true",
+        *("-cp", f"{jars[0].parent}{os.sep}*", main_class),
+    ]
+
+
+@dataclass(frozen=True)
+class KafkaServer:
+    folder: Path
+    port: int
+    controller_port: int
+    overrides: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def address(self) -> str:
+        return f"{LOOPBACK}:{self.port}"
+
+    def start(self, warden: Warden | None) -> Background:
+        """Start it on the data that the folder already holds, if any."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        settings = self.folder / "server.properties"
+        settings.write_text(javaproperties.dumps(self._settings(), timestamp=False))
+        if not (self.folder / "data" / "meta.properties").exists():
+            self._format(settings)
+        return Background.start("kafka", [*kafka_command("kafka.Kafka"), settings], self.folder, warden)
+
+    def ready(self) -> bool:
+        """Asking about a group also makes Kafka create its offsets topic now, not under the first user."""
+        try:
+            with KafkaAdmin(KafkaAccess(brokers=(self.address,), timeout=1)) as admin:
+                admin.commits(["tidegate-sandbox"])
+        except ServiceError:
+            return False
+        return True
+
+    def _format(self, settings: Path) -> None:
+        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        command = [
+            *kafka_command("kafka.tools.StorageTool"),
+            "format",
+            f"--cluster-id={cluster}",
+            "-c",
+            str(settings),
+        ]
+        try:
+            subprocess.run(command, cwd=self.folder, capture_output=True, text=True, timeout=120, check=True)
+        except (subprocess.CalledProcessError, subprocess.TimeoutExpired) as error:
+            raise ServiceError(
+                f"Cannot prepare Kafka's folder {self.folder}: {str(error.stderr)[-400:]}"
+            ) from error
+
+    def _settings(self) -> dict[str, str]:
+        controller = f"{LOOPBACK}:{self.controller_port}"
+        return {
+            "process.roles": "broker,controller",
+            "node.id": "1",
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "log.dirs": "data",
+            "num.partitions": "4",
+            "offsets.topic.num.partitions": "2",
+            "offsets.topic.replication.factor": "1",
+            "transaction.state.log.num.partitions": "2",
+            "transaction.state.log.replication.factor": "1",
+            "transaction.state.log.min.isr": "1",
+            "group.initial.rebalance.delay.ms": "0",
+            **self.overrides,
+        }

@@ -1,0 +1,59 @@
+"""A Spark standalone master and one worker."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from coordinator.sandbox.process import LOOPBACK, SMALL_JVM, Background
+from tidegate.agent.warden import Warden
+from tidegate.downloads.java import java_home
+from tidegate.downloads.maven import spark_home
+
+CORES = 8  # what the worker offers, whatever the machine has
+
+
+@dataclass(frozen=True)
+class SparkCluster:
+    folder: Path
+    ports: Sequence[int]
+    """For the master, its web page, and the worker's web page."""
+
+    @property
+    def master(self) -> str:
+        return f"spark://{LOOPBACK}:{self.ports[0]}"
+
+    @staticmethod
+    def driver_conf() -> dict[str, str]:
+        """Keeps a driver and its executors small, and on loopback."""
+        return {
+            "spark.driver.host": LOOPBACK,
+            "spark.driver.bindAddress": LOOPBACK,
+            "spark.executorEnv.SPARK_LOCAL_IP": LOOPBACK,
+            "spark.executor.memory": "512m",
+            "spark.driver.extraJavaOptions": " ".join(SMALL_JVM),
+            "spark.executor.extraJavaOptions": " ".join(SMALL_JVM),
+        }
+
+    def start_master(self, warden: Warden | None) -> Background:
+        return self._start(
+            "master.Master", ["--port", str(self.ports[0]), "--webui-port", str(self.ports[1])], warden
+        )
+
+    def start_worker(self, warden: Warden | None) -> Background:
+        offer = ["--cores", str(CORES), "--memory", f"{CORES}g", "--work-dir", str(self.folder / "work")]
+        return self._start("worker.Worker", [*offer, "--webui-port", str(self.ports[2]), self.master], warden)
+
+    def _start(self, role: str, arguments: list[str], warden: Warden | None) -> Background:
+        env = {
+            "JAVA_HOME": str(java_home()),
+            "SPARK_HOME": str(spark_home()),
+            "SPARK_SCALA_VERSION": "2.13",
+            "SPARK_LOCAL_IP": LOOPBACK,
+            "SPARK_DAEMON_MEMORY": "256m",
+            "SPARK_DAEMON_JAVA_OPTS": " ".join((*SMALL_JVM, "-Dspark.master.rest.enabled=false")),
+            "PYSPARK_PYTHON": sys.executable,
+        }
+        program = str(spark_home() / "bin" / "spark-class")
+        command = ["bash", program, f"org.apache.spark.deploy.{role}", "--host", LOOPBACK, *arguments]
+        return Background.start(f"spark-{role.partition('.')[0]}", command, self.folder, warden, env)

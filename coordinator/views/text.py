@@ -1,0 +1,48 @@
+"""Printing that leaves users' text as text: no markup, and no control characters."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.table import Table
+from rich.text import Text
+
+WIDTH_OF_A_PIPE = 200
+
+
+def printable(text: str) -> str:
+    return "".join(each if each.isprintable() or each == "\n" else repr(each)[1:-1] for each in text)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style=style)
+
+
+def console(*, stderr: bool = False) -> Console:
+    screen = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    if not screen.is_terminal:
+        screen.width = WIDTH_OF_A_PIPE
+    return screen
+
+
+def table(headers: Sequence[str], rows: Iterable[Sequence[str | Text]]) -> Table:
+    """A header that starts with `>` is for a column of figures."""
+    result = Table(box=None, pad_edge=False, header_style="bold")
+    for header in headers:
+        result.add_column(
+            header.lstrip(">"), justify="right" if header.startswith(">") else "left", overflow="fold"
+        )
+    for row in rows:
+        result.add_row(*(plain(cell) if isinstance(cell, str) else cell for cell in row))
+    return result
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float], None]]:
+    """A bar on standard error. Call what this gives with the share that is done."""
+    screen = console(stderr=True)
+    columns = (TextColumn("{task.description}", markup=False), BarColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
+        task = bar.add_task(printable(title), total=1)
+        yield lambda done: bar.update(task, completed=done)
