@@ -11,6 +11,9 @@ from tidegate.model.trace import TRACE_FORMAT
 EVENT_FORMAT = 1
 PARKED_FORMAT = 1
 LOADED, DROPPED, PARKED = "loaded", "dropped", "parked"
+_MARK = f"x{uuid.uuid4().hex}"  # text that no event holds
+# Everything up to the next number that is not inside a string, and then that number.
+_UP_TO_A_NUMBER = r'\G((?:"(?:[^"\\]++|\\.)*+"|[^"\d-]++)*+)(-?\d[\d.eE+-]*+)'
 
 
 def parse(records: DataFrame, tenants: Mapping[str, str | None], id_field: str | None) -> DataFrame:
@@ -37,7 +40,7 @@ def parse(records: DataFrame, tenants: Mapping[str, str | None], id_field: str |
         "offset",
         sql.col("timestamp").alias("time"),
         "key",
-        sql.from_json(body, "map<string, string>").alias("fields"),
+        _fields(body).alias("fields"),
         body.alias("body"),
         sql.when(parked, sql.col("value")).alias("original"),
         "error_type",
@@ -49,18 +52,31 @@ def parse(records: DataFrame, tenants: Mapping[str, str | None], id_field: str |
 
 def _is_one_json_object(text: Column) -> Column:
     """Spark's parsers stop at the closing brace. An array that must end in an unguessable mark reads on."""
-    mark = uuid.uuid4().hex
-    wrapped = sql.try_parse_json(sql.concat(sql.lit("["), text, sql.lit(f',"{mark}"]')))
-    return text.rlike(r"^\s*\{") & sql.try_variant_get(wrapped, "$[1]", "string").eqNullSafe(mark)
+    wrapped = sql.try_parse_json(sql.concat(sql.lit("["), text, sql.lit(f',"{_MARK}"]')))
+    return text.rlike(r"^\s*\{") & sql.try_variant_get(wrapped, "$[1]", "string").eqNullSafe(_MARK)
+
+
+def _numbers_quoted(json: Column) -> Column:
+    """Spark's parsers round fractions to doubles. As marked strings, numbers keep their digits."""
+    return sql.regexp_replace(json, _UP_TO_A_NUMBER, f'$1"{_MARK}$2{_MARK}"')
+
+
+def _numbers_restored(text: Column) -> Column:
+    return sql.regexp_replace(text, f'"?{_MARK}([^x]+){_MARK}"?', "$1")
+
+
+def _fields(body: Column) -> Column:
+    """Each top-level field as text. A nested value stays JSON."""
+    parsed = sql.from_json(_numbers_quoted(body), "map<string, string>")
+    return sql.transform_values(parsed, lambda _, value: _numbers_restored(value))
 
 
 def _id(body: Column, id_field: str | None) -> Column:
     key = sql.col("key").cast("string")
     found = [sql.when(sql.is_valid_utf8(key), key)]
     if id_field:
-        found.insert(
-            0, sql.get_json_object(body, "$" + "".join(f"['{name}']" for name in id_field.split(".")))
-        )
+        path = "$" + "".join(f"['{name}']" for name in id_field.split("."))
+        found.insert(0, _numbers_restored(sql.get_json_object(_numbers_quoted(body), path)))
     position = sql.concat_ws(":", "topic", "partition", "offset")
     return sql.coalesce(*(sql.nullif(each, sql.lit("")) for each in found), position)
 
