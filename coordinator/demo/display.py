@@ -43,7 +43,8 @@ class Display:
             if (resize := own.last_resize) and resize != self._resizes.get(name):
                 because = " ".join(reason.text for reason in resize.reasons)
                 self._screen.print(
-                    plain(f"{clock} {name} {resize.before} -> {resize.after}: {because}", "cyan")
+                    plain(f"{clock} {name} {resize.before} -> {resize.after}: {because}", "cyan"),
+                    soft_wrap=True,
                 )
             self._resizes[name] = own.last_resize
         if self._screen.is_terminal:

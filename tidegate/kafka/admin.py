@@ -39,15 +39,28 @@ class RefusedError(ServiceError):
     """Kafka answered, with an error. Other topics and groups may still be readable."""
 
 
-class _LastWarning(logging.Handler):
+class _ConnectionFailures(logging.Handler):
     """kafka-python only logs why it could not connect, and then raises a bare time-out."""
 
-    text = ""
+    def __init__(self) -> None:
+        super().__init__()
+        self._causes: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
         message = record.getMessage()
-        if message.startswith("Bootstrap connection") and "failed: " in message:
-            self.text = message.partition("failed: ")[2].rpartition(" (backoff")[0]
+        if message.startswith("Bootstrap connection"):
+            self._causes.append(message.partition("failed: ")[2].rpartition(" (backoff")[0])
+
+    def advice(self, access: KafkaAccess) -> str:
+        for cause in self._causes:
+            if any(word in cause for word in ("Sasl", "SASL", "Authentication", "credentials")):
+                return f"The login failed ({cause.rpartition('Error: ')[2]}). Check the SASL settings."
+            if "SSL" in cause or "certificate" in cause:
+                return f"TLS failed ({cause}). Check the TLS settings."
+        # A broker hangs up on a bad login, often before its answer is read.
+        if access.mechanism and any("disconnected" in cause for cause in self._causes):
+            return "It hung up during the login. Check the SASL settings."
+        return f"Is it running, and does it speak {access.protocol} there?"
 
 
 class KafkaAdmin:
@@ -150,8 +163,8 @@ class KafkaAdmin:
     def _connected(self) -> Any:
         if self._client is not None:
             return self._client
-        warning, source = _LastWarning(), logging.getLogger("kafka.net.manager")
-        source.addHandler(warning)
+        failures, source = _ConnectionFailures(), logging.getLogger("kafka.net.manager")
+        source.addHandler(failures)
         try:
             self._client = KafkaAdminClient(
                 **self._arguments,
@@ -163,24 +176,16 @@ class KafkaAdmin:
             self.close()
             raise ServiceError(
                 f"Cannot reach Kafka at {self._access.address} within {say_duration(self._access.timeout)}. "
-                + _advice(warning.text, self._access.protocol)
+                + failures.advice(self._access)
             ) from error
         finally:
-            source.removeHandler(warning)
+            source.removeHandler(failures)
         return self._client
 
     def _new_network(self, **settings: Any) -> Any:
         """Kept, because a client that fails to connect would leave its thread and sockets behind."""
         self._network = KafkaNetClient(**settings)
         return self._network
-
-
-def _advice(warning: str, protocol: str) -> str:
-    if any(word in warning for word in ("Sasl", "SASL", "Authentication", "credentials")):
-        return f"The login failed ({warning}). Check the SASL settings."
-    if "SSL" in warning or "certificate" in warning:
-        return f"TLS failed ({warning}). Check the TLS settings."
-    return f"Is it running, and does it speak {protocol} there?"
 
 
 def _shut_down(network: Any) -> None:

@@ -160,12 +160,6 @@ class Ledger:
         with self._transaction() as sql:
             sql.execute(update(tables.batches).where(tables.batches.c.id == batch).values(finished=True))
 
-    def offsets(self, owner: Owner) -> dict[Partition, int]:
-        """How far the owner's topics are done."""
-        owned = select(tables.offsets).join(tables.topics).where(tables.topics.c.owner == owner.id)
-        with self._transaction() as sql:
-            return {(topic, partition): reached for topic, partition, reached in sql.execute(owned)}
-
     def _migrate(self) -> None:
         settings = AlembicConfig()
         settings.set_main_option("script_location", "tidegate.stores:migrations")
