@@ -1,0 +1,125 @@
+"""The built-in job on a real standalone cluster, run by an agent under a daemon."""
+
+import base64
+import gzip
+import json
+from collections import Counter
+from contextlib import closing
+
+from kafka import KafkaAdminClient, TopicPartition
+
+from tests.support.certificates import PASSWORD, USER
+from tests.support.processes import descendants, gone
+from tests.support.site import codes
+from tests.support.waiting import wait_for
+from tidegate import duck
+from tidegate.stores.ledger import Ledger, Owner
+
+DRIVER = "tidegate.spark.driver"
+SLOW = 180  # seconds; Spark takes a while on a small machine
+
+
+def configure(site, sections=None, **thresholds):
+    consumer = {
+        "pipeline": {"output": "lake", "wait_per_event": "5ms"},
+        "id_field": "id",
+        "stop_deadline": "10s",
+    }
+    site.configure(sections, max_delay="12s", tenants=["acme", "007"], consumer=consumer, **thresholds)
+
+
+def written(site):
+    files = duck.literal_paths((site.folder / "lake" / "events").rglob("*.parquet"))
+    with duck.connect() as database:
+        return (
+            Counter(
+                name for (name,) in database.execute("SELECT id FROM read_parquet(?)", [files]).fetchall()
+            )
+            if files
+            else Counter()
+        )
+
+
+def send(site, topic, prefix, count):
+    ids = [f"{prefix}-{number}" for number in range(count)]
+    site.send(topic, ids)
+    return Counter(ids)
+
+
+def resize(site, executors):
+    site.run("config", "set", f"main.min_consumers={executors}", f"main.max_consumers={executors}")
+    site.wait_for_plan(lambda plan: plan.running == executors, SLOW)
+
+
+def test_executors_follow_the_plan_while_every_event_is_written_once(
+    site, kafka, consul, spark, certificates
+):
+    secure = {"brokers": kafka.sasl_tls, "tls": {"ca_file": str(certificates.folder / "ca.pem")}}
+    secure["sasl"] = {"mechanism": "PLAIN", "username": USER, "password": PASSWORD}
+    configure(site, {"kafka": secure}, max_consumers=1)
+    acme = site.create_topic("acme")
+    sent = send(site, acme, "first", 100)
+    site.producer.send(acme, b'{"id": "broken"} \xff', key=b"bad-one", partition=0)
+    site.producer.send(acme, None, key=b"tombstone", partition=0).get(timeout=30)
+    daemon = site.start_daemon("--agent", "--node", "n1")
+    plan = site.wait_for_plan(lambda plan: plan.lag == 0 and "parked" in codes(plan.alerts), SLOW)
+    assert (plan.running, written(site)) == (1, sent)
+    (driver,) = descendants(daemon.process, DRIVER)
+    assert not any(PASSWORD[3:] in " ".join(each.cmdline()) for each in descendants(daemon.process, "java"))
+
+    sent += send(site, acme, "growing", 1500)
+    resize(site, 3)
+    sent += send(site, site.create_topic("007"), "new-topic", 1500)
+    resize(site, 0)
+    sent += send(site, acme, "while-at-zero", 10)
+    site.wait_for_plan(lambda plan: plan.lag >= 10)
+    resize(site, 1)
+    wait_for(lambda: written(site).total() >= sent.total(), SLOW)
+    site.wait_for_plan(lambda plan: plan.lag == 0 and plan.speed, SLOW)
+
+    assert written(site) == sent
+    assert descendants(daemon.process, DRIVER) == [driver]
+    assert PASSWORD[3:] not in daemon.log()
+    (trace,) = site.json("trace", "new-topic-7", status=0)["traces"]
+    assert (trace["stage"], trace["outcome"], trace["tenant"], trace["node"]) == (
+        "destination",
+        "loaded",
+        "007",
+        "n1",
+    )
+    assert site.json("trace", "tombstone", status=0)["traces"][0]["outcome"] == "dropped"
+    assert site.json("trace", "bad-one", status=3)["traces"][0]["error_type"] == "invalid_utf8"
+    (parked_file,) = (site.folder / "lake" / "parked").rglob("*.jsonl.gz")
+    parked = json.loads(gzip.decompress(parked_file.read_bytes()))
+    assert (parked["format"], base64.b64decode(parked["value"])) == (1, b'{"id": "broken"} \xff')
+
+
+def test_a_killed_or_fenced_driver_loses_and_doubles_nothing(site, kafka, consul, spark):
+    configure(site, max_consumers=1)
+    acme = site.create_topic("acme")
+    sent = send(site, acme, "event", 3000)
+    daemon = site.start_daemon("--agent", "--node", "n1")
+    staging = site.folder / "lake" / "_staging" / "main"
+    wait_for(lambda: written(site) and any(staging.glob("*/events/_temporary")), SLOW)
+    driver_and_jvm = descendants(daemon.process, DRIVER) + descendants(daemon.process, "SparkSubmit")
+    driver_and_jvm[0].kill()
+    assert 0 < written(site).total() < sent.total()
+    wait_for(lambda: gone(driver_and_jvm))
+    site.wait_for_plan(lambda plan: plan.lag == 0, SLOW)
+    assert written(site) == sent
+    wait_for(lambda: not any(staging.iterdir()))
+
+    with closing(Ledger(site.home / "ledger.db")) as ledger:
+        ledger.claim(Owner("main", "a second driver"), {acme: site.admin.topics()[acme].id})
+    plan = site.wait_for_plan(
+        lambda plan: any("a second driver" in alert.text for alert in plan.alerts), SLOW
+    )
+    assert "crashing" in codes(plan.alerts)
+
+    # While its successor starts, retention removes what partition 0 gets next.
+    site.send(acme, ["expired-0", "expired-1", "kept"], partitions=1)
+    with KafkaAdminClient(bootstrap_servers=site.brokers) as client:
+        client.delete_records({TopicPartition(acme, 0): 752})
+    gap = f"offsets 750 to 751 of {acme}:0"
+    site.wait_for_plan(lambda plan: plan.lag == 0 and any(gap in alert.text for alert in plan.alerts), SLOW)
+    assert written(site) == sent + Counter(["kept"])

@@ -1,0 +1,57 @@
+import pytest
+
+from tidegate.pipeline.pacing import FIRST_BATCH, pace_for
+from tidegate.spark.progress import Progress, SpeedMeter, parse_progress
+
+
+def test_progress_counts_offsets_and_only_of_kafka_sources():
+    kafka = {
+        "description": "KafkaV2[Subscribe[a]]",
+        "startOffset": {"a": {"0": 5}},
+        "endOffset": {"a": {"0": 8, "1": 70}},
+    }
+    other = {"description": "RateStreamV2[...]", "startOffset": 1, "endOffset": 2}
+    given = {
+        "timestamp": "1970-01-01T00:00:10.000Z",
+        "durationMs": {"triggerExecution": 1500},
+        "sources": [kafka, other],
+    }
+    assert parse_progress(given) == Progress(10, 1.5, 3, {("a", 0): 8, ("a", 1): 70})
+
+
+def measure(batches):
+    meter = SpeedMeter(cores=1)
+    for number, (rows, seconds, task_seconds, executors) in enumerate(batches):
+        meter.add(Progress(number * 10, seconds, rows, {}), task_seconds, list(executors))
+    return meter
+
+
+def test_speed_is_rows_over_task_time_and_the_fixed_time_is_kept_apart():
+    meter = measure([(1000, 30, 58, "12"), (1000, 6, 10, "12")])
+    assert (meter.speed, meter.batch_overhead) == (100, 1)
+
+
+def test_a_new_executors_first_batch_teaches_nothing():
+    assert measure([(1000, 30, 29, "1")]).speed is None
+
+
+def test_small_batches_do_not_make_an_executor_look_slow():
+    assert measure([(1000, 11, 10, "1")] * 2 + [(5, 2, 1, "1")] * 20).speed == 100
+
+
+def test_a_real_slowdown_is_followed():
+    assert measure([(1000, 11, 10, "1")] * 5 + [(1000, 21, 20, "1")] * 5).speed == 50
+
+
+@pytest.mark.parametrize(
+    ("executors", "speed", "offsets"), [(2, 100, 3600), (0, 100, 1800), (2, None, 2 * FIRST_BATCH)]
+)
+def test_a_batch_is_capped_at_a_third_of_the_delay(executors, speed, offsets):
+    assert pace_for(executors, 1, speed, batch_overhead=2, max_delay=60).most_offsets == offsets
+
+
+@pytest.mark.parametrize(
+    ("executors", "speed", "restarts"), [(2, 120, False), (2, 200, True), (3, 100, True)]
+)
+def test_only_a_real_change_of_pace_restarts_the_query(executors, speed, restarts):
+    assert pace_for(executors, 1, speed, 2, 60).outdates(pace_for(2, 1, 100, 2, 60)) is restarts
