@@ -116,7 +116,9 @@ class _StatusCollector:
         )
         raised.update((name, alert.code) for name, own in virtual_clusters.items() for alert in own.alerts)
         alerts = GaugeMetricFamily(
-            "tidegate_alerts", "Alerts that are raised now.", labels=("virtual_cluster", "code")
+            "tidegate_alerts",
+            "Alerts that are raised now. Those of the region have no virtual_cluster.",
+            labels=("virtual_cluster", "code"),
         )
         for labels, count in raised.items():
             alerts.add_metric(labels, count)

@@ -73,6 +73,7 @@ class LiveRun:
         self._memories: Mapping[str, Memory] = {}
         self._published: StoredPlan | None = None
         self._last_inputs: tuple[Observation, Mapping[str, Memory]] | None = None
+        self._last_term: float | None = None
         self.status = Status()
         self.problem: str | None = None
 
@@ -108,7 +109,7 @@ class LiveRun:
             seen = Observation(
                 lags=lags, fleet=read_fleet(self._consul), in_force=stored.plan, settling=settling
             )
-            self._last_inputs = seen, self._memories
+            self._last_inputs, self._last_term = (seen, self._memories), began
             self._decide_and_apply(seen, self._memories, stored)
         return lags.problem
 
@@ -140,13 +141,12 @@ class LiveRun:
     def _decide_again(self) -> None:
         """New thresholds apply at once, to the last reading. They do not wait for Kafka or for the timer."""
         with self._deciding:
-            if self._election.lease.held() and self._last_inputs and self._published:
+            same_term = self._last_term is not None and self._last_term == self._election.since
+            if same_term and self._last_inputs and self._published:
                 self._decide_and_apply(*self._last_inputs, self._published)
         self._exposition.show_thresholds(len(self._thresholds.drift), valid=self._thresholds.valid)
 
     def _stand_by(self) -> str | None:
-        with self._deciding:
-            self._last_inputs = None
         status = read_status(self._consul)
         self.status = replace(status, plan=status.plan or self.status.plan)
         return self._election.outage.problem

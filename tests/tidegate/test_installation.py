@@ -98,6 +98,10 @@ def test_names_that_yaml_would_take_for_other_things_stay_names(tmp_path):
     assert config.virtual_clusters["main"].tenants == ("no", "007", "1.10", "2026-01-05")
 
 
+def test_a_key_left_blank_has_its_default(tmp_path):
+    assert load(tmp_path, "kafka:\n" + main("min_consumers:")).virtual_clusters["main"].min_consumers == 1
+
+
 def test_anchors_share_settings(tmp_path):
     text = "virtual_clusters:\n  a: &usual {max_delay: 5m, priority: 2}\n  b: {<<: *usual, priority: 3}\n"
     other = load(tmp_path, text).virtual_clusters["b"]

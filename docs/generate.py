@@ -1,0 +1,89 @@
+"""Writes the two reference pages from the code. Run it with `make reference`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, get_origin
+
+from pydantic import BaseModel
+
+from metrics.exposition import Exposition
+from tidegate.model.config import Config
+from tidegate.model.documents import section_in
+from tidegate.model.fields import Secret
+from tidegate.model.plan import Plan, Reason, VirtualClusterPlan
+from tidegate.model.reports import NodeReport, RecorderHealth, ServiceReport
+from tidegate.model.status import Status
+
+NOTICE = "<!-- Written by docs/generate.py. Change the code, then run `make reference`. -->"
+CONFIG_INTRODUCTION = """\
+The daemon and the agents can share one YAML file. Commands take it from `-c FILE`, then
+`$TIDEGATE_CONFIG`, then `tidegate.yaml` in the home, then in the current folder. The limit is 2 MiB.
+[examples/tidegate.yaml](../examples/tidegate.yaml) has one virtual cluster of each kind.
+
+- Durations read like `90s`, `5m` or `1h30m`. Shares read like `50%`.
+- Paths are relative to the file. A list can also be written as `a, b`.
+- A password or token is the text itself, `{env: NAME}` or `{file: PATH}`.
+- `budget`, and a virtual cluster's keys from `max_delay` to `observe_only`, are
+  [thresholds](operating.md#thresholds): the file only seeds them. The rest is read at start."""
+METRICS_INTRODUCTION = """\
+The daemon serves these at `/metrics`, beside the usual `process_` ones. A value that is unknown has
+no sample, so it never reads as zero. A standby serves the leader's last plan. Recorder series with
+an empty `node` are for the daemon's own trace folder."""
+
+
+def config_page() -> str:
+    return "\n".join([NOTICE, "# Config", "", CONFIG_INTRODUCTION, *_tables(Config, ""), ""])
+
+
+def _tables(model: type[BaseModel], path: str) -> Iterator[str]:
+    yield from (
+        "",
+        f"## `{path}`" if path else "## Top level",
+        "",
+        "| Key | Default | Meaning |",
+        "| --- | --- | --- |",
+    )
+    defaults = model.model_construct().model_dump(mode="json", warnings=False)
+    nested = {}
+    for name, field in model.model_fields.items():
+        if (section := section_in(field.annotation)) and section is not Secret:
+            holder = {dict: ".NAME", tuple: "[]"}.get(get_origin(field.annotation) or object, "")
+            nested[f"{path}.{name}{holder}".lstrip(".")] = section
+        else:
+            default = "required" if field.is_required() else _shown(defaults[name])
+            yield f"| `{name}` | {default} | {' '.join((field.description or '').split())} |"
+    for inner, section in nested.items():
+        yield from _tables(section, inner)
+
+
+def _shown(default: Any) -> str:
+    return "" if default in (None, [], {}) else f"`{str(default).lower()}`"
+
+
+def metrics_page() -> str:
+    """Labels show only on samples, so this exports a status in which everything is known."""
+    figures: dict[str, Any] = dict.fromkeys(
+        ("running", "lag", "delay", "arrival_rate", "handled_rate", "speed"), 1
+    )
+    own = VirtualClusterPlan(consumers=1, max_delay=1, alerts=(Reason("", ""),), **figures)
+    node = NodeReport(units=1, virtual_clusters={"main": ServiceReport()})
+    exposition = Exposition()
+    exposition.follow_status(
+        lambda: Status(plan=Plan(time=0, virtual_clusters={"main": own}), nodes={"a": node}), RecorderHealth
+    )
+    exposition.count_decision("main", "", 0)
+    rows = []
+    for family in exposition.registry.collect():
+        if family.name.startswith("tidegate_"):
+            name = family.name + ("_total" if family.type == "counter" else "")
+            labels = ", ".join(f"`{label}`" for label in family.samples[0].labels if label != "le")
+            rows.append(f"| `{name}` | {family.type} | {labels} | {family.documentation} |")
+    header = ("| Name | Type | Labels | Meaning |", "| --- | --- | --- | --- |")
+    return "\n".join([NOTICE, "# Metrics", "", METRICS_INTRODUCTION, "", *header, *sorted(rows), ""])
+
+
+PAGES = {"config.md": config_page, "metrics.md": metrics_page}
+
+if __name__ == "__main__":
+    for page, render in PAGES.items():
+        Path(__file__).with_name(page).write_text(render())

@@ -1,0 +1,27 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[1]
+DOCS = CHECKOUT / "docs"
+
+
+@pytest.mark.parametrize("page", ["config.md", "metrics.md"])
+def test_the_reference_pages_match_the_code(page):
+    render = runpy.run_path(str(DOCS / "generate.py"))["PAGES"][page]
+    assert (DOCS / page).read_text() == render(), "run `make reference`"
+
+
+def test_every_reason_and_alert_is_documented():
+    sources = (
+        path.read_text()
+        for package in ("coordinator", "tidegate")
+        for path in (CHECKOUT / package).rglob("*.py")
+    )
+    raised = re.compile(r'(?:Reason\(|_notice\(|moved_to\(\s*[\w.]+,)\s*"(\w+)"')
+    codes = {code for source in sources for code in raised.findall(source)}
+    documented = set(re.findall(r"`(\w+)`", (DOCS / "reasons.md").read_text()))
+    assert len(codes) > 20
+    assert codes - documented == set()
