@@ -14,6 +14,7 @@ from tidegate.model.plan import Plan, Reason, VirtualClusterPlan
 from tidegate.model.reports import NodeReport, RecorderHealth, ServiceReport
 from tidegate.model.status import Status
 
+_HOLDERS: dict[Any, str] = {dict: ".NAME", tuple: "[]"}
 NOTICE = "<!-- Written by docs/generate.py. Change the code, then run `make reference`. -->"
 CONFIG_INTRODUCTION = """\
 The daemon and the agents can share one YAML file. Commands take it from `-c FILE`, then
@@ -47,7 +48,7 @@ def _tables(model: type[BaseModel], path: str) -> Iterator[str]:
     nested = {}
     for name, field in model.model_fields.items():
         if (section := section_in(field.annotation)) and section is not Secret:
-            holder = {dict: ".NAME", tuple: "[]"}.get(get_origin(field.annotation) or object, "")
+            holder = _HOLDERS.get(get_origin(field.annotation), "")
             nested[f"{path}.{name}{holder}".lstrip(".")] = section
         else:
             default = "required" if field.is_required() else _shown(defaults[name])

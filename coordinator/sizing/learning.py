@@ -18,6 +18,8 @@ class Learned:
     """Offsets a second that one consumer handles while it has work."""
     startup: Measure | None = None
     """Seconds from asking for a consumer until it runs."""
+    pause: Measure | None = None
+    """Seconds for which a resize stops the whole group."""
 
 
 @dataclass(frozen=True, slots=True)

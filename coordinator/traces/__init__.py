@@ -1,0 +1,1 @@
+"""Load traces for the simulator: from files, from Prometheus, and from Kafka's own timestamps."""
