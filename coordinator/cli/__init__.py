@@ -5,7 +5,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from coordinator.cli import config, inspection, plan, sandbox, services
+from coordinator.cli import config, inspection, plan, sandbox, services, simulate
 from coordinator.cli.options import command_group
 from tidegate.errors import TidegateError
 
@@ -15,6 +15,7 @@ app = command_group("Keeps Kafka consumers within the delay you name, and traces
 for command in (
     sandbox.demo,
     plan.plan,
+    simulate.simulate,
     services.run,
     services.agent,
     inspection.status,

@@ -1,0 +1,134 @@
+"""`tidegate simulate`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from coordinator.cli import trace_options as where
+from coordinator.cli.options import Format, Home, Output, finish
+
+
+def _option(metavar: str, description: str, *flags: str) -> Any:
+    return typer.Option(*flags, metavar=metavar, help=description)
+
+
+def simulate(
+    trace: where.TraceFile = None,
+    rate: Annotated[float | None, _option("N", "The events a second that one consumer handles.")] = None,
+    max_delay: Annotated[
+        list[str] | None, _option("DURATION", "The delay to keep. Several, as 30s,1m,5m, give a cost curve.")
+    ] = None,
+    startup: Annotated[str, _option("DURATION", "From asking for a consumer until it works.")] = "30s",
+    pause: Annotated[str, _option("DURATION", "How long a resize stops the whole group.")] = "5s",
+    interval: Annotated[
+        str | None, _option("DURATION", "Between decisions. By default the config's daemon.interval, or 15s.")
+    ] = None,
+    min_consumers: Annotated[int | None, _option("N", "The least size. 1 by default.")] = None,
+    max_consumers: Annotated[int | None, _option("N", "The largest size.")] = None,
+    headroom: Annotated[str | None, _option("SHARE", "Added to what the rules find, as in 50%.")] = None,
+    partitions: Annotated[int | None, _option("N", "Divide the load over this many partitions.")] = None,
+    price: Annotated[float | None, _option("MONEY", "What one consumer costs for an hour.")] = None,
+    config: Annotated[
+        Path | None, _option("FILE", "Simulate this config's virtual clusters together.", "-c", "--config")
+    ] = None,
+    scale: Annotated[float, _option("N", "What if there were this many times the load?")] = 1.0,
+    outage: Annotated[
+        str | None, _option("DURATION", "What if consumers handled nothing for this long?")
+    ] = None,
+    outage_at: Annotated[
+        str | None, _option("DURATION", "How far into the trace the outage starts. By default, midway.")
+    ] = None,
+    true_rate: Annotated[
+        float | None, _option("N", "What if --rate is wrong, and this is the truth?")
+    ] = None,
+    commit_interval: Annotated[str, _option("DURATION", "What if consumers commit only this often?")] = "0s",
+    noise: Annotated[
+        str, _option("SHARE", "What if offsets are out of date by up to this share of an interval?")
+    ] = "0%",
+    seed: Annotated[int, _option("N", "For --noise.")] = 0,
+    time_column: where.TimeColumn = None,
+    value_column: where.ValueColumn = None,
+    tenant_column: where.TenantColumn = None,
+    values: where.Values = None,
+    step: where.Step = None,
+    time_format: where.TimeFormat = None,
+    time_zone: where.TimeZone = None,
+    decimal: where.Decimal = None,
+    gaps: where.Gaps = None,
+    prometheus: where.Prometheus = None,
+    query: where.Query = None,
+    kafka: where.Kafka = None,
+    topics: where.Topics = None,
+    properties: where.Properties = None,
+    since: where.Since = None,
+    until: where.Until = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Replay a load trace through the daemon's rules, and show the cost and the delay."""
+    from coordinator.simulator import flags
+    from coordinator.simulator.inputs import read_inputs
+    from coordinator.simulator.planner import run_study
+    from coordinator.simulator.scenario import Scenario
+    from coordinator.traces.source import TraceSource
+    from coordinator.views.simulation import simulation_view
+    from tidegate.installation import Installation
+
+    # Flags are checked first, since reading a trace can take long.
+    given = None
+    if config:
+        installation = Installation.find(config, home)
+        installation.require_virtual_clusters()
+        given = installation.config
+    delays = flags.max_delays(max_delay or ())
+    changes = flags.overrides(
+        given,
+        rate=rate,
+        max_delay=next(iter(delays.values()), None),
+        min_consumers=min_consumers,
+        max_consumers=max_consumers,
+        headroom=headroom,
+    )
+    world = flags.WorldFlags(
+        startup=startup,
+        pause=pause,
+        interval=interval,
+        partitions=partitions,
+        true_rate=true_rate,
+        commit_interval=commit_interval,
+        noise=noise,
+        seed=seed,
+    ).world(given)
+    flags.check_positive("--scale", scale)
+    flags.check_positive("--price", price or None)
+
+    source = TraceSource(
+        file=trace,
+        time_column=time_column,
+        value_column=value_column,
+        tenant_column=tenant_column,
+        values=values,
+        step=step,
+        time_format=time_format,
+        time_zone=time_zone,
+        decimal=decimal,
+        gaps=gaps,
+        prometheus=prometheus,
+        query=query,
+        kafka=kafka,
+        topics=tuple(topics or ()),
+        properties=properties,
+        since=since,
+        until=until,
+    )
+    inputs = read_inputs(source, given, changes)
+    scenario = Scenario(
+        {name: load.times(scale) for name, load in inputs.loads.items()},
+        inputs.config.thresholds(),
+        flags.with_outage(world, outage, outage_at, inputs.seconds),
+        inputs.start,
+    )
+    notes = [*inputs.notes, *([f"The load is multiplied by {scale:g}."] if scale != 1 else [])]
+    study = run_study(scenario, max_delays=list(delays), price=price, notes=notes)
+    finish(output, study.to_plain(), simulation_view(study), findings=not study.on_time)

@@ -1,0 +1,133 @@
+"""The flags of `simulate`, checked and turned into a config and a world."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from coordinator.simulator.world import Outage, World
+from tidegate.errors import InputError
+from tidegate.model.config import Config, VirtualCluster
+from tidegate.model.documents import Document
+from tidegate.model.thresholds import Thresholds
+from tidegate.model.units import parse_duration, parse_share, say_duration
+
+SOURCE = "On the command line"
+SOLE_NAME = "main"
+LEAST, MOST = 1e-9, 1e12
+MOST_PARTITIONS = 10_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class WorldFlags:
+    startup: str
+    pause: str
+    interval: str | None
+    partitions: int | None
+    true_rate: float | None
+    commit_interval: str
+    noise: str
+    seed: int
+
+    def world(self, config: Config | None) -> World:
+        interval = World.interval
+        if self.interval is not None:
+            interval = whole_seconds("--interval", self.interval, least=1)
+        elif config and "interval" in config.daemon.model_fields_set:
+            interval = math.ceil(config.daemon.interval)
+        if self.partitions is not None and not 1 <= self.partitions <= MOST_PARTITIONS:
+            raise InputError(f"--partitions must be from 1 to {MOST_PARTITIONS:,}, not {self.partitions}.")
+        check_positive("--true-rate", self.true_rate)
+        return World(
+            startup=whole_seconds("--startup", self.startup),
+            pause=whole_seconds("--pause", self.pause),
+            interval=interval,
+            partitions=self.partitions,
+            true_rate=self.true_rate,
+            commit_interval=whole_seconds("--commit-interval", self.commit_interval),
+            noise=_noise(self.noise),
+            seed=self.seed,
+        )
+
+
+def check_positive(flag: str, value: float | None) -> None:
+    if value is not None and not LEAST <= value <= MOST:
+        raise InputError(f"{flag} must be a number above 0 (from {LEAST:g} to {MOST:g}), not {value:g}.")
+
+
+def whole_seconds(flag: str, text: str, least: int = 0) -> int:
+    seconds = _seconds(flag, text)
+    if seconds % 1:
+        raise InputError(f"{flag}: the simulator counts whole seconds. Write {math.ceil(seconds)}s.")
+    if seconds < least:
+        raise InputError(f"{flag} must be at least {least}s.")
+    return int(seconds)
+
+
+def max_delays(given: Sequence[str]) -> dict[float, str]:
+    """Each distinct value, in the order given, with its spelling."""
+    delays = {_seconds("--max-delay", text): text for each in given for text in each.split(",")}
+    if 0 in delays:
+        raise InputError("--max-delay must be above 0.")
+    return delays
+
+
+def overrides(config: Config | None, **flags: Any) -> dict[str, Any]:
+    """The thresholds that were given as flags."""
+    given = {key: value for key, value in flags.items() if value is not None}
+    if config is None and not given.keys() >= {"rate", "max_delay"}:
+        raise InputError(
+            "Give --rate N, the events a second that one consumer handles, and --max-delay DURATION. "
+            "Or name a config that has them with -c FILE."
+        )
+    check_positive("--rate", given.get("rate"))
+    # What stands in here cannot clash with a flag. The merged limits are checked in `configured`.
+    checked = Document(SOURCE, {"max_delay": "1s", "min_consumers": 0} | given).check(Thresholds)
+    return {key: getattr(checked, key) for key in given}
+
+
+def configured(config: Config | None, changes: Mapping[str, Any], names: Sequence[str]) -> Config:
+    """The config with the flags applied to every virtual cluster. Without one, these names get the flags."""
+    config = config or Config.model_construct(
+        virtual_clusters={name: VirtualCluster.model_construct(**changes) for name in names}
+    )
+    clusters = {name: own.model_copy(update=changes) for name, own in config.virtual_clusters.items()}
+    for name, own in clusters.items():
+        if own.max_consumers is not None and own.min_consumers > own.max_consumers:
+            raise InputError(
+                f"For '{name}', the least size ({own.min_consumers}) is above the most "
+                f"({own.max_consumers}). Lower --min-consumers or raise --max-consumers."
+            )
+    return config.model_copy(update={"virtual_clusters": clusters})
+
+
+def with_outage(world: World, length: str | None, at: str | None, seconds: int) -> World:
+    if length is None:
+        if at is not None:
+            raise InputError("--outage-at goes with --outage DURATION.")
+        return world
+    lasts = whole_seconds("--outage", length, least=1)
+    start = max(seconds - lasts, 0) // 2 if at is None else whole_seconds("--outage-at", at)
+    if start + lasts >= seconds:
+        raise InputError(
+            f"The outage would end after {say_duration(start + lasts)}, but the trace lasts only "
+            f"{say_duration(seconds)}. Shorten --outage, or move it with --outage-at."
+        )
+    return replace(world, outage=Outage(start, start + lasts))
+
+
+def _seconds(flag: str, text: str) -> float:
+    try:
+        return parse_duration(text)
+    except ValueError as error:
+        raise InputError(f"{flag}: {error}.") from None
+
+
+def _noise(text: str) -> float:
+    try:
+        noise = parse_share(text)
+    except ValueError as error:
+        raise InputError(f"--noise: {error}.") from None
+    if noise > 1:
+        raise InputError("--noise can be at most 100%.")
+    return noise
