@@ -1,5 +1,6 @@
 """The two commands that run until they are stopped."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -19,6 +20,12 @@ def run(
     ] = False,
     as_node: Annotated[bool, typer.Option("--agent", help="Be a node too, and run consumers here.")] = False,
     listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Overrides daemon.listen.")] = None,
+    record: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="Append each round's reading, for `plan --readings` and `simulate`."
+        ),
+    ] = None,
     node: Node = None,
     units: Units = None,
     output: Output = Format.TEXT,
@@ -37,7 +44,7 @@ def run(
     from coordinator.daemon.service import running_daemon
     from tidegate.agent.node import run_agent
 
-    with running_daemon(installation, dry_run=dry_run):
+    with running_daemon(installation, dry_run=dry_run, record=record):
         if as_node:
             run_agent(installation, stop)
         else:

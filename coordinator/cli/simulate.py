@@ -32,6 +32,21 @@ def simulate(
     config: Annotated[
         Path | None, _option("FILE", "Simulate this config's virtual clusters together.", "-c", "--config")
     ] = None,
+    compare: Annotated[
+        bool,
+        typer.Option(
+            "--compare",
+            help="Add a fixed size, restated KEDA, HPA and Flink rules, and what a recording shows.",
+        ),
+    ] = False,
+    peer: Annotated[
+        list[str] | None,
+        _option("RULE.KEY=VALUE", "Compare with your own setting, as in keda.lag_threshold=5000."),
+    ] = None,
+    tune: Annotated[
+        bool, typer.Option("--tune", help="Compare with the other rules tuned in hindsight for this trace.")
+    ] = False,
+    report: Annotated[Path | None, _option("FILE", "Also write one HTML page with plots.")] = None,
     scale: Annotated[float, _option("N", "What if there were this many times the load?")] = 1.0,
     outage: Annotated[
         str | None, _option("DURATION", "What if consumers handled nothing for this long?")
@@ -66,10 +81,12 @@ def simulate(
     home: Home = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Replay a load trace through the daemon's rules, and show the cost and the delay."""
+    """Replay a load trace or a recording through the daemon's rules, and show the cost and the delay."""
     from coordinator.simulator import flags
     from coordinator.simulator.inputs import read_inputs
+    from coordinator.simulator.peers.settings import parse_settings
     from coordinator.simulator.planner import run_study
+    from coordinator.simulator.report import check_destination, write_report
     from coordinator.simulator.scenario import Scenario
     from coordinator.traces.source import TraceSource
     from coordinator.views.simulation import simulation_view
@@ -102,6 +119,9 @@ def simulate(
     ).world(given)
     flags.check_positive("--scale", scale)
     flags.check_positive("--price", price or None)
+    peers = parse_settings(peer or ()) if compare or peer or tune else None
+    if report:
+        check_destination(report, inputs=(trace, config, properties))
 
     source = TraceSource(
         file=trace,
@@ -130,5 +150,16 @@ def simulate(
         inputs.start,
     )
     notes = [*inputs.notes, *([f"The load is multiplied by {scale:g}."] if scale != 1 else [])]
-    study = run_study(scenario, max_delays=list(delays), price=price, notes=notes)
+    study = run_study(
+        scenario,
+        max_delays=list(delays),
+        price=price,
+        peers=peers,
+        tune=tune,
+        recording=None if scale != 1 or outage else inputs.recording,  # a what-if never really ran
+        notes=notes,
+    )
+    if report:
+        write_report(study, report)
+        typer.echo(f"Wrote {report}.", err=True)
     finish(output, study.to_plain(), simulation_view(study), findings=not study.on_time)

@@ -9,6 +9,7 @@ from coordinator.sizing.virtual_cluster import Memory
 from scalers.placement import Placement, place, why_not
 from tidegate.model.config import Config
 from tidegate.model.plan import Assignment, NodePlan, Plan, Reason
+from tidegate.model.reading import Reading
 from tidegate.model.reports import Fleet
 from tidegate.model.thresholds import ThresholdSet
 
@@ -23,13 +24,15 @@ class Observation:
     """Just after Consul comes back, a node with no report is more likely slow than dead."""
 
 
+def reading_of(config: Config, seen: Observation, thresholds: ThresholdSet) -> Reading:
+    return combine(config, seen.lags, seen.fleet, thresholds, seen.in_force)
+
+
 def plan_round(
     config: Config, seen: Observation, thresholds: ThresholdSet, memories: Mapping[str, Memory]
 ) -> Decision:
     thresholds = thresholds.only(config.virtual_clusters)
-    plan, memories = decide(
-        combine(config, seen.lags, seen.fleet, thresholds, seen.in_force), thresholds, memories
-    )
+    plan, memories = decide(reading_of(config, seen, thresholds), thresholds, memories)
     plan = _marked_as_advice(plan, config, seen.fleet)
     if seen.fleet is None:
         return Decision(plan, memories)

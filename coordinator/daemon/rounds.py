@@ -11,7 +11,8 @@ from coordinator.daemon.election import Election
 from coordinator.daemon.journal import Journal
 from coordinator.daemon.observe import LagWatcher
 from coordinator.daemon.plan_store import PlanStore, StoredPlan
-from coordinator.daemon.planning import Observation, plan_round, versioned
+from coordinator.daemon.planning import Observation, plan_round, reading_of, versioned
+from coordinator.daemon.recording import Recorder
 from coordinator.daemon.region import read_status
 from coordinator.daemon.thresholds import ThresholdKeeper
 from coordinator.sizing.virtual_cluster import Memory
@@ -42,7 +43,8 @@ class Rounds(Protocol):
 class DryRun:
     """Rounds without the last step, and so without Consul."""
 
-    def __init__(self, config: Config, exposition: Exposition) -> None:
+    def __init__(self, config: Config, exposition: Exposition, recorder: Recorder | None = None) -> None:
+        self._recorder = recorder
         self._config, self._kafka, self._journal = config, LagWatcher(config), Journal(exposition)
         self._memories: Mapping[str, Memory] = {}
         self.status = Status(dry_run=True)
@@ -53,6 +55,8 @@ class DryRun:
 
     def run_round(self) -> None:
         seen = Observation(lags=self._kafka.read())
+        if self._recorder:
+            self._recorder.append(reading_of(self._config, seen, self._config.thresholds()))
         plan, self._memories = plan_round(self._config, seen, self._config.thresholds(), self._memories)
         self._journal.record(plan)
         self.status, self.problem = Status(plan=plan, dry_run=True), seen.lags.problem
@@ -62,7 +66,8 @@ class DryRun:
 
 
 class LiveRun:
-    def __init__(self, config: Config, exposition: Exposition) -> None:
+    def __init__(self, config: Config, exposition: Exposition, recorder: Recorder | None = None) -> None:
+        self._recorder = recorder
         self._config, self._exposition, self._journal = config, exposition, Journal(exposition)
         self._kafka, self._consul = LagWatcher(config), Consul(config.consul)
         self._plans = PlanStore(self._consul)
@@ -111,6 +116,8 @@ class LiveRun:
             )
             self._last_inputs, self._last_term = (seen, self._memories), began
             self._decide_and_apply(seen, self._memories, stored)
+        if self._recorder:  # after the plan is out, so that a slow disk does not delay it
+            self._recorder.append(reading_of(self._config, seen, self._thresholds.current))
         return lags.problem
 
     def _decide_and_apply(

@@ -6,9 +6,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from coordinator.daemon.recording import Recorder
 from coordinator.daemon.rounds import DryRun, LiveRun, Rounds
 from coordinator.daemon.web import create_app, serving
 from metrics.exposition import Exposition
@@ -68,10 +70,12 @@ class Loop:
 
 
 @contextmanager
-def running_daemon(installation: Installation, *, dry_run: bool) -> Iterator[str]:
+def running_daemon(installation: Installation, *, dry_run: bool, record: Path | None = None) -> Iterator[str]:
     """Run the daemon in the background while the block runs, and give its URL."""
     config, exposition, stop = installation.config, Exposition(), threading.Event()
-    rounds: Rounds = (DryRun if dry_run else LiveRun)(config, exposition)
+    rounds: Rounds = (DryRun if dry_run else LiveRun)(
+        config, exposition, Recorder(record) if record else None
+    )
     loop = Loop(rounds, exposition, patience(config))
     timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))

@@ -1,14 +1,19 @@
 """The load of each virtual cluster, from whichever source was named."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from coordinator.simulator.flags import SOLE_NAME, configured
 from coordinator.simulator.load import Load
+from coordinator.simulator.recorded import Recording, is_recording, read_recording
 from coordinator.simulator.tenants import loads_for
 from coordinator.traces.source import TraceSource, describe, read_trace
+from coordinator.views.text import progress
+from tidegate.errors import InputError, likely_fix
 from tidegate.model.config import Config
+from tidegate.model.units import say_count, say_duration, say_number
 
 
 @dataclass(frozen=True)
@@ -17,6 +22,7 @@ class Inputs:
     loads: Mapping[str, Load]
     start: float
     notes: Sequence[str]
+    recording: Recording | None = None
 
     @property
     def seconds(self) -> int:
@@ -24,8 +30,32 @@ class Inputs:
 
 
 def read_inputs(source: TraceSource, config: Config | None, changes: Mapping[str, Any]) -> Inputs:
+    if source.file and is_recording(source.file):
+        return _from_recording(source, source.file, config, changes)
     config = configured(config, changes, [SOLE_NAME])
     trace = read_trace(source)
     said = describe(trace)
     notes = [said, *(note for note in trace.notes if note not in said)]
     return Inputs(config, loads_for(config, trace), float(trace.start), notes)
+
+
+def _from_recording(
+    source: TraceSource, path: Path, config: Config | None, changes: Mapping[str, Any]
+) -> Inputs:
+    if replace(source, file=None) != TraceSource():
+        raise InputError(f"{path} is a recording, so the flags that say how to read a trace do not apply.")
+    with progress(f"Reading {path.name}") as show:
+        recording = read_recording(path, show)
+    config = configured(config, changes, list(recording.groups))
+    for name in config.virtual_clusters:
+        if name not in recording.groups:
+            raise InputError(f"{path} has no offsets for '{name}'. {likely_fix(name, recording.groups)}")
+    loads = {name: recording.groups[name].load for name in config.virtual_clusters}
+    events = say_number(sum(load.events for load in loads.values()))
+    notes = [
+        f"Read a recording of {say_count(recording.readings, 'reading')}: {say_duration(recording.seconds)}, "
+        f"{events} events by its end offsets."
+    ]
+    if left_out := [name for name in recording.groups if name not in loads]:
+        notes.append(f"Left out, as the config does not have them: {', '.join(left_out)}.")
+    return Inputs(config, loads, recording.start, notes, recording)

@@ -1,10 +1,14 @@
 """One study from start to end, with a progress bar for each long step."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
+from coordinator.simulator.peers.comparison import TITLES, run_peer
+from coordinator.simulator.peers.settings import Settings
+from coordinator.simulator.peers.tuning import MOST_RESIZES_PER_HOUR
+from coordinator.simulator.recorded import Recording
 from coordinator.simulator.scenario import Scenario
-from coordinator.simulator.score import WARM_UP, scored_seconds
-from coordinator.simulator.study import Study, simulate
+from coordinator.simulator.score import WARM_UP, scored_seconds, tally
+from coordinator.simulator.study import Outcome, Study, outcome, simulate
 from coordinator.views.text import progress
 from tidegate.model.units import say_duration, write_duration
 
@@ -14,6 +18,9 @@ def run_study(
     *,
     max_delays: Sequence[float] = (),
     price: float | None = None,
+    peers: Mapping[str, Settings] | None = None,
+    tune: bool = False,
+    recording: Recording | None = None,
     notes: Sequence[str] = (),
 ) -> Study:
     """The first of `max_delays` is the scenario's own."""
@@ -23,7 +30,42 @@ def run_study(
     for delay in max_delays[1:]:
         with progress(f"Simulating a delay of {write_duration(delay)}") as show:
             curve[delay] = simulate(scenario.with_max_delay(delay), price, show)
-    return Study(scenario, ours, (), dict(sorted(curve.items())), [*notes, *_notes(scenario)])
+    others, notes = [], [*notes, *_notes(scenario)]
+    if peers and recording:
+        if really_ran := _really_ran(scenario, recording, price):
+            others.append(really_ran)
+            notes.append(
+                "Only 'what really ran' is measured. The other rows are estimates for the same load."
+            )
+        else:
+            notes.append("The recording does not say how many consumers ran, so their cost cannot be shown.")
+    for peer, given in (peers or {}).items():
+        with progress(f"{'Tuning' if tune else 'Simulating'} the {TITLES[peer]}") as show:
+            others.append(run_peer(peer, scenario, given, tune=tune, price=price, show=show))
+    if peers:
+        notes += _notes_on_peers(scenario, tune)
+    return Study(scenario, ours, others, dict(sorted(curve.items())), notes)
+
+
+def _really_ran(scenario: Scenario, recording: Recording, price: float | None) -> Outcome | None:
+    groups = {name: recording.groups[name] for name in scenario.loads}
+    if not all(group.sizes for group in groups.values()):
+        return None
+    tallies = {name: tally(scenario, name, group.sizes, group.queues) for name, group in groups.items()}
+    return outcome("recorded", "what really ran", tallies, scenario.seconds, price)
+
+
+def _notes_on_peers(scenario: Scenario, tune: bool) -> Iterator[str]:
+    yield "The KEDA, HPA and Flink rows are restatements of those rules in this model, not the products."
+    if tune:
+        yield (
+            "They are tuned in hindsight: the cheapest settings found that meet the goal for late events "
+            f"with at most {MOST_RESIZES_PER_HOUR} resizes an hour."
+        )
+    if scenario.thresholds.budget.consumers is not None:
+        yield "Only tidegate is held to the budget. The other rules size each virtual cluster on its own."
+    if scenario.world.noise or scenario.world.commit_interval:
+        yield "Only tidegate's readings are noisy or stale. The other rules see exact figures."
 
 
 def _notes(scenario: Scenario) -> Iterator[str]:

@@ -17,6 +17,10 @@ def no_progress(_: float) -> None:
     """For a caller that shows none."""
 
 
+def part_of(show: Progress, number: int, parts: float) -> Progress:
+    return lambda done: show((number + done) / parts)
+
+
 @dataclass(frozen=True)
 class Scenario:
     loads: Mapping[str, Load]

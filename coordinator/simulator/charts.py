@@ -1,0 +1,93 @@
+"""The geometry of the report's plots. The template draws them."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from coordinator.simulator.load import Floats
+from coordinator.simulator.waits import PLOT_POINTS
+from tidegate.model.units import write_duration
+
+WIDTH, HEIGHT = 880, 170
+TIME_STEPS = (
+    1,
+    5,
+    15,
+    60,
+    300,
+    900,
+    1800,
+    3600,
+    10800,
+    21600,
+    43200,
+    86400,
+    172800,
+    604800,
+    2592000,
+    5184000,
+)
+MOST_TIME_TICKS = 8
+
+
+class Series(NamedTuple):
+    label: str
+    style: str
+    values: Floats
+    """One for each equal slice of the trace."""
+
+
+class Line(NamedTuple):
+    label: str
+    style: str
+    points: str
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    lines: Sequence[Line]
+    times: Sequence[Tick]
+    levels: Sequence[Tick]
+
+
+def highest_by_slice(values: Floats) -> Floats:
+    """The highest, since a mean would hide the very bursts that matter."""
+    points = min(PLOT_POINTS, len(values))
+    return np.maximum.reduceat(values, np.arange(points) * len(values) // points)
+
+
+def chart(
+    title: str, series: Sequence[Series], seconds: int, say: Callable[[float], str], ceiling: float = math.inf
+) -> Chart:
+    """What rises above the ceiling is cut off, so that one wild line does not flatten the others."""
+    highest = max(float(each.values.max()) for each in series)
+    step = _round_step((min(highest, ceiling) or 1) / 4)
+    steps = math.ceil(min(highest, ceiling) / step) or 1
+    top = steps * step
+    every = next((each for each in TIME_STEPS if seconds / each <= MOST_TIME_TICKS), TIME_STEPS[-1])
+    return Chart(
+        title + (f" (cut off at {say(top)})" if highest > top else ""),
+        [Line(each.label, each.style, _points(each.values, top)) for each in series],
+        [Tick(round(at / seconds * WIDTH, 1), write_duration(at)) for at in range(0, seconds + 1, every)],
+        [Tick(round(HEIGHT * (1 - level / steps), 1), say(level * step)) for level in range(steps + 1)],
+    )
+
+
+def _round_step(least: float) -> float:
+    power = 10.0 ** math.floor(math.log10(least))
+    return next(factor * power for factor in (1, 2, 5, 10) if factor * power >= least)
+
+
+def _points(values: Floats, top: float) -> str:
+    across = np.linspace(0, WIDTH, max(len(values), 2))
+    down = HEIGHT * (1 - np.minimum(np.resize(values, len(across)) / top, 1))
+    return " ".join(f"{x:.1f},{y:.1f}" for x, y in zip(across, down, strict=True))

@@ -1,0 +1,135 @@
+"""Each peer's settings: how they are written, their defaults, and the values that tuning tries."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from coordinator.simulator.scenario import Scenario
+from tidegate.errors import InputError, likely_fix
+from tidegate.model.thresholds import MOST_CONSUMERS
+from tidegate.model.units import parse_duration, parse_share, write_duration, write_share
+
+Settings = Mapping[str, float]
+
+
+class Kind(NamedTuple):
+    parse: Callable[[str], float]
+    write: Callable[[float], str]
+    least: float
+    most: float
+
+
+def _number(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise ValueError(f"'{text}' is not a number") from None
+
+
+def _whole(text: str) -> float:
+    if _number(text) % 1:
+        raise ValueError(f"'{text}' is not a whole number")
+    return float(text)
+
+
+SIZE = Kind(_whole, "{:.0f}".format, 1, MOST_CONSUMERS)
+EVENTS = Kind(_number, "{:.10g}".format, 1e-9, 1e15)
+SHARE = Kind(parse_share, write_share, 0, 1)
+TARGET = SHARE._replace(least=0.01)
+WAIT = Kind(parse_duration, write_duration, 0, 86400)
+SPAN = WAIT._replace(least=1)
+
+_KUBERNETES = {"window": WAIT._replace(most=3600), "tolerance": SHARE, "min_consumers": SIZE}
+KINDS: Mapping[str, Mapping[str, Kind]] = {
+    "fixed": {"size": SIZE},
+    "keda": {"lag_threshold": EVENTS, **_KUBERNETES},
+    "hpa": {"target": TARGET, **_KUBERNETES},
+    "flink": {
+        "target": TARGET,
+        "above": SHARE,
+        "below": SHARE,
+        "window": SPAN,
+        "catch_up": SPAN,
+        "restart": WAIT,
+        "shrink_after": WAIT,
+        "max_shrink": SHARE,
+        "min_consumers": SIZE,
+    },
+}
+
+
+def parse_settings(assignments: Sequence[str]) -> dict[str, dict[str, float]]:
+    """From text such as `keda.lag_threshold=5000`."""
+    given: dict[str, dict[str, float]] = {peer: {} for peer in KINDS}
+    for assignment in assignments:
+        path, equals, text = assignment.partition("=")
+        peer, dot, key = path.strip().partition(".")
+        if not (equals and dot):
+            raise InputError(f"--peer {assignment}: write it like keda.lag_threshold=5000.")
+        if peer not in KINDS:
+            raise InputError(f"--peer: there is no rule '{peer}'. {likely_fix(peer, KINDS)}")
+        if (kind := KINDS[peer].get(key)) is None:
+            raise InputError(f"--peer: {peer} has no setting '{key}'. {likely_fix(key, KINDS[peer])}")
+        try:
+            given[peer][key] = kind.parse(text)
+        except ValueError as error:
+            raise InputError(f"--peer {path}: {error}.") from None
+        if not kind.least <= given[peer][key] <= kind.most:
+            raise InputError(
+                f"--peer {path} must be from {kind.write(kind.least)} to {kind.write(kind.most)}."
+            )
+    return given
+
+
+def written(peer: str, settings: Settings) -> dict[str, str]:
+    return {key: kind.write(settings[key]) for key, kind in KINDS[peer].items()}
+
+
+def defaults(peer: str, scenario: Scenario, name: str) -> Settings:
+    """What each product ships with. A fixed size is enough for the busiest step of the trace."""
+    least, most = scenario.limits(name)
+    least = max(least, 1)
+    if peer == "fixed":
+        peak = math.ceil(round(scenario.loads[name].peak_rate / scenario.true_rate(name), 6))
+        return {"size": min(max(peak, least), most)}
+    kubernetes = {"window": 300, "tolerance": 0.1}
+    own: Mapping[str, Settings] = {
+        "keda": {"lag_threshold": 10, **kubernetes},
+        "hpa": {"target": 0.8, **kubernetes},
+        "flink": {
+            "target": 0.7,
+            "above": 0.3,
+            "below": 0.3,
+            "window": 900,
+            "catch_up": 1800,
+            "restart": 300,
+            "shrink_after": 3600,
+            "max_shrink": 0.6,
+        },
+    }
+    return {**own[peer], "min_consumers": least}
+
+
+def choices(peer: str, scenario: Scenario, name: str) -> dict[str, Sequence[float]]:
+    rate, (least, most) = scenario.true_rate(name), scenario.limits(name)
+    mean = scenario.loads[name].events / scenario.seconds / rate
+    allowed_lag, restart = scenario.max_delay(name) * rate, scenario.world.startup + scenario.world.pause
+    floors = (0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6, 10)
+    bands = (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
+    waits = (0, 15, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600)
+    every: dict[str, Sequence[float]] = {
+        "min_consumers": sorted({max(min(round(mean * times), most), least, 1) for times in floors}),
+        "lag_threshold": [
+            float(f"{allowed_lag * percent / 100:.4g}") for percent in (1, 2, *range(5, 101, 5))
+        ],
+        "target": [percent / 100 for percent in (*range(10, 80, 10), 75, 80, 85, 90, 93, 95, 98, 100)],
+        "window": (15, 30, 60, 120, 180, 300, 900) if peer == "flink" else waits,
+        "tolerance": bands[1:-1],
+        "above": bands,
+        "below": bands,
+        "catch_up": (60, 120, 300, 600, 900, 1800, 3600, 7200, 14400),
+        "restart": sorted({0, restart // 2, restart}),
+        "shrink_after": waits,
+        "max_shrink": (0.2, 0.6, 1),
+    }
+    return {key: every[key] for key in KINDS[peer]}
