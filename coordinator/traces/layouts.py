@@ -1,0 +1,133 @@
+"""A table as samples, whichever way round it is laid out."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coordinator.traces import names
+from coordinator.traces.choices import NONE, Choices
+from coordinator.traces.columns import Columns
+from coordinator.traces.load_trace import ALL
+from coordinator.traces.numbers import parse_numbers
+from coordinator.traces.numeric_times import epoch_unit
+from coordinator.traces.samples import EVENTS, Samples, number_tenants
+from coordinator.traces.spacing import gaps_between, is_regular
+from coordinator.traces.table import Cells, Table, quoted
+from coordinator.traces.times import parse_times
+from tidegate.errors import InputError, likely_fix
+from tidegate.model.units import write_duration
+
+NO_TENANT = "(none)"
+
+
+def table_samples(table: Table, choices: Choices, notes: list[str]) -> Samples:
+    if table.wide and not choices.time_column:
+        return _row_per_tenant(table, choices, notes)
+    columns = Columns(table, choices, notes)
+    rows, labels = len(table.lines), None
+    if timed := columns.times():
+        times = parse_times(*timed, choices.time_format, choices.zone, notes)
+        labels = columns.tenants(timed[0])
+    else:
+        times = _assumed_times(rows, choices, 1, "It has no times, so each value", notes)
+    if labels and any(labels):
+        tenants, tenant_names = number_tenants([label or NO_TENANT for label in labels])
+    else:
+        tenants, tenant_names = np.zeros(rows, np.int64), [ALL]
+    regular = is_regular(gaps_between(times, tenants))
+    chosen = columns.values(regular=regular, has_tenants=len(tenant_names) > 1)
+    samples = Samples(
+        name=table.name,
+        kind=EVENTS,
+        times=times,
+        values=np.ones(rows),
+        tenants=tenants,
+        names=tenant_names,
+        rows=rows,
+        lines=np.array(table.lines),
+        unit=table.unit,
+    )
+    if not chosen and not timed:
+        raise InputError(f"{table.name} has no column of times or counts. Name one with --time-column.")
+    return _with_values(samples, table, chosen, choices, notes) if chosen else samples
+
+
+def _with_values(
+    samples: Samples, table: Table, chosen: list[int], choices: Choices, notes: list[str]
+) -> Samples:
+    titles = [table.title(column) for column in chosen]
+    if not choices.values and (hint := next(filter(names.says_per_second, titles + samples.names), None)):
+        notes.append(
+            f"Read the values as counts, but {quoted(hint)} sounds like a rate. If so, add --values rates."
+        )
+    values = parse_numbers(table.cells(*chosen), choices.decimal, table.separator, notes)
+    samples = replace(samples.take(np.tile(np.arange(samples.rows), len(chosen))), values=values)
+    if len(chosen) > 1:
+        if len(samples.names) > 1:
+            raise InputError(f"{table.name} has a column of tenants, so give one --value-column.")
+        tenants, tenant_names = number_tenants(_distinct(titles))
+        samples = replace(samples, tenants=np.repeat(tenants, samples.rows), names=tenant_names)
+    return replace(samples, kind=choices.values or "counts")
+
+
+def _distinct(labels: list[str]) -> list[str]:
+    if len(set(labels)) == len(labels):
+        return labels
+    return [f"{label}-{number}" for number, label in enumerate(labels, 1)]
+
+
+def _assumed_times(
+    count: int, choices: Choices, step: int, subject: str, notes: list[str]
+) -> NDArray[np.float64]:
+    if not choices.step:
+        notes.append(f"{subject} was taken to cover {write_duration(step)}. If that is wrong, give --step.")
+    return np.arange(count, dtype=np.float64) * (choices.step or step)
+
+
+def _row_per_tenant(table: Table, choices: Choices, notes: list[str]) -> Samples:
+    steps = [n for n in range(table.wide, len(table.columns)) if table.title(n).lower() not in names.TOTAL]
+    titles = [table.title(column) for column in steps]
+    numbered = titles[0].isdecimal() and not epoch_unit(float(titles[0])) and not choices.time_format
+    if numbered and int(titles[1]) - int(titles[0]) == 1 and len(titles[0]) < 8:
+        times = _assumed_times(len(steps), choices, 60, "Each numbered column", notes)
+    else:
+        header = Cells(titles, table.name, [column + 1 for column in steps], "column")
+        times = parse_times(header, "", choices.time_format, choices.zone, notes)
+    label = _label_column(table, choices)
+    notes.append(f"Read each row as a tenant, named by {quoted(table.title(label))}.")
+    # Rows that share a name are parts of one tenant, and are added up.
+    tenants, tenant_names = number_tenants([cell or NO_TENANT for cell in table.columns[label]])
+    values = parse_numbers(table.cells(*steps), choices.decimal, table.separator, notes).reshape(
+        len(steps), -1
+    )
+    merged = np.zeros((len(tenant_names), len(steps)))
+    known = np.zeros(merged.shape, bool)
+    np.add.at(merged, tenants, np.nan_to_num(values.T))
+    np.logical_or.at(known, tenants, ~np.isnan(values.T))
+    return Samples(
+        name=table.name,
+        kind=choices.values or "counts",
+        times=np.tile(times, len(tenant_names)),
+        values=np.where(known, merged, np.nan).ravel(),
+        tenants=np.repeat(np.arange(len(tenant_names)), len(steps)),
+        names=tenant_names,
+        rows=len(table.lines),
+    )
+
+
+def _label_column(table: Table, choices: Choices) -> int:
+    titles = [table.title(column).lower() for column in range(table.wide)]
+    wanted = (choices.tenant_column or NONE).lower()
+    if wanted in titles:
+        return titles.index(wanted)
+    if wanted in map(str, range(1, table.wide + 1)):
+        return int(wanted) - 1
+    if wanted != NONE:
+        raise InputError(
+            f"--tenant-column: {table.name} has no column '{wanted}'. {likely_fix(wanted, titles)}"
+        )
+    known = names.TENANT | {"function"}
+    return max(
+        range(table.wide), key=lambda n: (names.says(table.title(n), known), len(set(table.columns[n])))
+    )

@@ -1,0 +1,100 @@
+"""What a column's name says about it."""
+
+import re
+
+TIME = frozenset(
+    [
+        "time",
+        "timestamp",
+        "ts",
+        "t",
+        "date",
+        "datetime",
+        "epoch",
+        "unixtime",
+        "when",
+        "at",
+        "start",
+        "period",
+        "interval",
+        "bucket",
+        "day",
+        "days",
+        "hour",
+        "hours",
+        "minute",
+        "minutes",
+        "min",
+        "second",
+        "seconds",
+        "sec",
+        "elapsed",
+        "offset",
+    ]
+)
+VALUE = frozenset(
+    [
+        "events",
+        "count",
+        "counts",
+        "cnt",
+        "value",
+        "values",
+        "requests",
+        "messages",
+        "msgs",
+        "records",
+        "hits",
+        "invocations",
+        "arrivals",
+        "calls",
+        "load",
+        "n",
+        "rate",
+        "rps",
+        "qps",
+        "eps",
+        "tps",
+        "throughput",
+    ]
+)
+TENANT = frozenset(["tenant", "tenants", "series", "topic", "customer", "metric"])
+TOTAL = frozenset(("total", "totals", "sum", "grand total", "subtotal", "average", "mean"))
+DETAIL = frozenset(
+    [
+        "id",
+        "index",
+        "row",
+        "bytes",
+        "size",
+        "status",
+        "code",
+        "latency",
+        "duration",
+        "tokens",
+        "partition",
+        "offset",
+        "port",
+        "ms",
+    ]
+)
+"""Numbers that describe an event or a row, and count nothing."""
+_PER_SECOND = re.compile(r"(?:[_/ ]|per.?)sec(?:ond)?(?![a-z])|/s\b|(?<![a-z])(?:i?rate|[rqet]ps)(?![a-z])")
+
+
+def words(name: str) -> list[str]:
+    return re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
+def says(name: str, known: frozenset[str]) -> bool:
+    return not known.isdisjoint(words(name))
+
+
+def is_just(name: str, known: frozenset[str]) -> bool:
+    """Whether the name holds nothing else: `event_count` does, and `eu_count` does not."""
+    rest = set(words(name)) - {"event", "request", "message", "num", "number", "of", "total", "id", "name"}
+    return bool(rest) and rest <= known and not any(map(str.isdigit, name))
+
+
+def says_per_second(name: str) -> bool:
+    return bool(_PER_SECOND.search(name.lower()))
