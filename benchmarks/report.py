@@ -1,33 +1,40 @@
 """Printing a benchmark's figures, and judging them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from coordinator.views.text import console, table
 
 
+def milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.0f} ms"
+
+
 class Figure(NamedTuple):
     name: str
-    seconds: float
+    measured: float
     baseline: str
-    baseline_seconds: float
-    goal_seconds: float
+    baseline_measured: float
+    goal: float | None
+    """The figure must be below this. None for one that is only reported."""
+    say: Callable[[float], str] = milliseconds
 
 
 def conclude(benchmark: str, figures: Sequence[Figure]) -> None:
-    missed = [figure.name for figure in figures if figure.seconds >= figure.goal_seconds]
+    goals = {each.name: each.measured < each.goal for each in figures if each.goal is not None}
+    missed = [name for name, met in goals.items() if not met]
     rows = (
         [
             each.name,
-            f"{each.seconds * 1000:.0f} ms",
-            f"< {each.goal_seconds * 1000:.0f} ms",
+            each.say(each.measured),
+            "-" if each.goal is None else f"< {each.say(each.goal)}",
             each.baseline,
-            f"{each.baseline_seconds * 1000:.0f} ms",
-            f"x{each.seconds / each.baseline_seconds:.1f}",
+            each.say(each.baseline_measured),
+            f"x{each.measured / each.baseline_measured:.2f}" if each.baseline_measured else "-",
         ]
         for each in figures
     )
     console().print(table(("FIGURE", ">MEASURED", ">GOAL", "BASELINE", ">MEASURED", ">RATIO"), rows))
-    print(f"{benchmark}: " + (f"missed {'; '.join(missed)}" if missed else f"all {len(figures)} goals met"))
+    print(f"{benchmark}: " + (f"missed {'; '.join(missed)}" if missed else f"all {len(goals)} goals met"))
     sys.exit(bool(missed))
