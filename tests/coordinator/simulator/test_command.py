@@ -1,0 +1,101 @@
+import re
+from xml.etree import ElementTree
+
+import pytest
+from typer.testing import CliRunner
+
+from coordinator.cli import app
+from coordinator.simulator.report import write_report
+from coordinator.simulator.study import Study, simulate
+from tests.coordinator.simulator.scenarios import scenario
+from tidegate.errors import InputError
+from tidegate.model.units import write_time
+
+USUAL = ("--rate", "10", "--max-delay", "60s")
+
+
+@pytest.fixture
+def trace(site):
+    """Twenty minutes of 30 events a second from acme, and 10 from hooli."""
+    rows = (
+        f"{write_time(1_767_571_200 + 60 * minute)},{tenant},{events}\n"
+        for minute in range(20)
+        for tenant, events in (("acme", 1800), ("hooli", 600))
+    )
+    (path := site.folder / "trace.csv").write_text("timestamp,tenant,events\n" + "".join(rows))
+    return path
+
+
+def test_the_figures_that_scripts_depend_on(site, trace):
+    pinned = ("--min-consumers", 24, "--max-consumers", 24, "--scale", 3, "--price", 0.5)
+    result = site.json("simulate", trace, *USUAL, *pinned, status=0)
+    assert [result[key] for key in ("events", "seconds", "cost", "late", "money")] == [144_000, 1200, 2, 0, 4]
+    assert result["decisions"] == [{"second": 0, "virtual_cluster": "main", "consumers": 24}]
+    assert any("all of it is scored" in note for note in result["notes"])
+
+
+def test_lateness_is_a_finding(site, trace):
+    done = site.run("simulate", trace, *USUAL, "--max-consumers", 4, "--outage", "5m", status=3)
+    assert "Too many events are late in main" in done.stdout
+    assert "never" in done.stdout
+
+
+def test_a_config_with_several_delays_and_peers(site, trace):
+    other = {"max_delay": "5m", "rate": 5, "tenants": ["hooli"]}
+    site.configure({"virtual_clusters": {"other": other}}, rate=10, tenants=["acme"])
+    flags = ("--max-delay", "2m,1m", "--max-delay", "10m", "--peer", "fixed.size=6", "--report", "r.html")
+    result = site.json("simulate", trace, "-c", site.config_file, *flags)
+    own = {name: (each["events"], each["max_delay"]) for name, each in result["virtual_clusters"].items()}
+    assert own == {"main": (36_000, 120), "other": (12_000, 120)}
+    assert [each["max_delay"] for each in result["curve"]] == [60, 120, 600]
+    assert [each["policy"] for each in result["compare"]] == ["fixed", "keda", "hpa", "flink"]
+    assert result["compare"][0]["cost"] == pytest.approx(12 / 5)
+
+    page = (site.folder / "r.html").read_text()
+    plots = [ElementTree.fromstring(each) for each in re.findall(r"<svg.*?</svg>", page, re.DOTALL)]
+    assert [len(plot.findall("polyline")) for plot in plots] == [1, 5, 6] * 2
+    assert "not the products" in page
+    assert not re.search(r"src=|href=|url\(|<script", page)
+
+
+def test_the_report_escapes_text_and_can_plot_no_load(tmp_path):
+    case = scenario([0], step=1)
+    write_report(Study(case, simulate(case), notes=["<b>bold</b>"]), tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert "&lt;b&gt;bold" in page
+    assert "nan" not in page.replace("tenant", "")
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--rate 0", "--rate must be a number above 0"),
+        ("--rate nan", "--rate must be a number above 0"),
+        ("--max-delay 60", "has no unit"),
+        ("--max-delay 0s", "above 0"),
+        ("--interval 0s", "at least 1s"),
+        ("--startup 1500ms", "Write 2s"),
+        ("--min-consumers 5 --max-consumers 2", "is above"),
+        ("--min-consumers -1", "min_consumers"),
+        ("--headroom 50", "Write 50%"),
+        ("--partitions 0", "--partitions must be"),
+        ("--price -1", "--price must be"),
+        ("--scale 0", "--scale must be"),
+        ("--noise 200%", "at most 100%"),
+        ("--outage 1h", "lasts only 20m"),
+        ("--outage-at 5m", "goes with --outage"),
+        ("--report nowhere/r.html", "there is no folder"),
+        ("--report trace.csv", "is an input"),
+    ],
+)
+def test_bad_flags_are_named(trace, monkeypatch, flags, message):
+    monkeypatch.chdir(trace.parent)
+    monkeypatch.setattr("tidegate.logs.log_to_stderr", lambda: None)
+    with pytest.raises(InputError, match=message):
+        CliRunner().invoke(app, ["simulate", "trace.csv", *USUAL, *flags.split()], catch_exceptions=False)
+
+
+def test_a_missing_rate_is_asked_for(site, trace):
+    site.configure()
+    assert "--rate N" in site.run("simulate", trace, status=2).stderr
+    assert "'main' has no rate" in site.run("simulate", trace, "-c", site.config_file, status=2).stderr

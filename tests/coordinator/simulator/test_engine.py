@@ -1,0 +1,71 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from coordinator.simulator.plant import Plant, by_second
+from coordinator.simulator.sensor import Sensor
+from coordinator.simulator.study import simulate
+from coordinator.simulator.world import World
+from tests.coordinator.simulator.scenarios import scenario, waves
+from tidegate.model.thresholds import Budget, ThresholdSet
+
+
+def sizes(case):
+    return list(simulate(case).tallies["main"].sizes)
+
+
+def readings(world, seconds=600):
+    plant = Plant(scenario([10] * 11).loads["main"], world, 10, 2)
+    sensor = Sensor("main", plant, world, 100)
+    return [sensor.read_at(second) for second in range(0, seconds, 15)]
+
+
+def test_decisions_do_not_depend_on_later_load():
+    rates = waves(60)
+    one, other = sizes(scenario(rates)), sizes(scenario([*rates[:30], *rates[30:] * 9]))
+    assert one != other
+    assert [each for each in one if each[0] <= 1800] == [each for each in other if each[0] <= 1800]
+
+
+def test_a_slow_consumers_events_are_not_rounded_away():
+    usual = simulate(scenario(waves(90), rate=10)).total
+    slow = simulate(scenario(waves(90) / 1000, rate=0.01)).total
+    assert slow.cost == pytest.approx(usual.cost, rel=0.02)
+
+
+def test_noise_follows_its_seed():
+    world = World(noise=0.5, seed=1)
+    assert readings(world) == readings(world) != readings(replace(world, seed=2))
+
+
+def test_noisy_offsets_never_go_back_or_pass_the_end():
+    seen = [each.partitions[0] for each in readings(World(noise=1, commit_interval=7))]
+    commits, ends = np.array([(each.committed, each.end) for each in seen]).T
+    assert min(np.diff(commits).min(), np.diff(ends).min(), (ends - commits).min()) >= 0
+
+
+@pytest.mark.parametrize("every", [5, 40])
+def test_commits_are_stale_by_less_than_their_interval(every):
+    lags = [each.partitions[0] for each in readings(World(commit_interval=every))]
+    assert 0 < max(each.end - each.committed for each in lags) < every * 1000
+
+
+def test_partitions_share_the_offsets():
+    last = readings(World(partitions=7))[-1]
+    assert (len(last.partitions), last.splits_partitions) == (7, False)
+    assert sum(each.end for each in last.partitions) == 585_000
+
+
+def test_consumers_work_at_the_true_rate():
+    case = scenario([10] * 20, World(true_rate=40), max_consumers=1)
+    assert simulate(case).total.cost == pytest.approx(4)
+
+
+def test_the_budget_holds_from_the_first_second():
+    one = scenario([100] * 20)
+    own, load = one.thresholds.virtual_clusters["main"], one.loads["main"]
+    thresholds = ThresholdSet(budget=Budget(consumers=12), virtual_clusters={"a": own, "b": own})
+    result = simulate(replace(one, loads={"a": load, "b": load}, thresholds=thresholds))
+    assert sum(by_second(each.sizes, 1200) for each in result.tallies.values()).max() == 12
+    assert not result.total.on_time
