@@ -74,6 +74,8 @@ def _notes(scenario: Scenario) -> Iterator[str]:
         yield "The trace is too short to leave out an hour of warm-up, so all of it is scored."
     else:
         yield "The first hour is warm-up. It is not scored, and nor is the last max_delay of the trace."
+    if any(scenario.max_delay(name) >= scenario.seconds for name in scenario.loads):
+        yield "The trace is no longer than max_delay, so no event can be seen to be late."
     if idle := [name for name, load in scenario.loads.items() if not load.events]:
         yield f"The trace has no events for {', '.join(idle)}, so there is no work to set a cost against."
     if outage := scenario.world.outage:

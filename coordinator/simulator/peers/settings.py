@@ -90,8 +90,7 @@ def defaults(peer: str, scenario: Scenario, name: str) -> Settings:
     least, most = scenario.limits(name)
     least = max(least, 1)
     if peer == "fixed":
-        peak = math.ceil(round(scenario.loads[name].peak_rate / scenario.true_rate(name), 6))
-        return {"size": min(max(peak, least), most)}
+        return {"size": min(max(_size_for_peak(scenario, name), least), most)}
     kubernetes = {"window": 300, "tolerance": 0.1}
     own: Mapping[str, Settings] = {
         "keda": {"lag_threshold": 10, **kubernetes},
@@ -108,6 +107,13 @@ def defaults(peer: str, scenario: Scenario, name: str) -> Settings:
         },
     }
     return {**own[peer], "min_consumers": least}
+
+
+def _size_for_peak(scenario: Scenario, name: str) -> int:
+    needed = round(scenario.loads[name].peak_rate / scenario.true_rate(name), 6)
+    if needed and (partitions := scenario.world.partitions):
+        return math.ceil(partitions / max(partitions // needed, 1))  # each takes whole partitions
+    return math.ceil(needed)
 
 
 def choices(peer: str, scenario: Scenario, name: str) -> dict[str, Sequence[float]]:

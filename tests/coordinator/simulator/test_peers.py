@@ -17,6 +17,11 @@ def sizes(peer, case, **given):
     return list(run_peer(peer, case, given).tallies["main"].sizes)
 
 
+@pytest.mark.parametrize(("partitions", "size"), [(None, 4), (6, 6), (9, 5), (3, 3)])
+def test_a_fixed_size_is_enough_for_the_peak_as_far_as_the_partitions_allow(partitions, size):
+    assert sizes("fixed", scenario([10, 35, 10], World(partitions=partitions))) == [(0, size)]
+
+
 def test_keda_grows_by_four_or_to_double_and_no_further_than_the_partitions():
     case = scenario([10] + [5000] * 5, World(partitions=30))
     assert sizes("keda", case) == [(0, 1), (75, 5), (90, 10), (105, 20), (120, 30)]
