@@ -23,6 +23,8 @@ class Columns:
 
     def times(self) -> tuple[Cells, str] | None:
         """The cells and their title. A date column and a clock column are joined."""
+        if not self._time and (joined := self._join_calendar()):
+            return joined, "date"
         table, chosen = self._table, self._time or self._take(self._find_time())
         if not chosen:
             return None
@@ -61,6 +63,9 @@ class Columns:
             self._notes.append("Read each column of numbers as a tenant. To use one, add --value-column.")
         return counting
 
+    def unused(self, values: list[int]) -> list[list[str]]:
+        return [self._table.columns[n] for n in self._free if n not in values and not self._is_row_number(n)]
+
     def _only(self, column: int, numeric: list[int]) -> list[int]:
         if others := [n for n in numeric if n != column]:
             self._notes.append(
@@ -78,14 +83,20 @@ class Columns:
 
     def _one_event_each(self, numeric: list[int], *, regular: bool) -> list[int]:
         table = self._table
-        if len(counts := self._titled(numeric, lambda title: names.says(title, names.VALUE))) == 1:
+        counts = self._titled(
+            numeric, lambda t: names.says(t, names.VALUE) and not names.says(t, names.DETAIL)
+        )
+        if len(counts) == 1:
             return self._only(counts[0], numeric)
         if len(numeric) == 1 and not names.says(table.title(numeric[0]), names.DETAIL):
             raise InputError(
                 f"{table.name}: the times are uneven, so {self._titles(numeric)} may not be a count. "
                 f"Add --value-column {numeric[0] + 1}, or --value-column none if each row is one event."
             )
-        unread = [n for n in self._of_kind(Kind.TEXT) if table.columns[n][0][:1].isdigit()]
+        unread = [
+            n for n in self._of_kind(Kind.TEXT) if table.columns[n][0].lstrip("$\u20ac~<>")[:1].isdigit()
+        ]
+        unread += self._of_kind(Kind.MISSING) if len(self._free) == 1 else []
         if regular and unread:
             raise table.cells(unread[0]).error(
                 0,
@@ -93,6 +104,19 @@ class Columns:
             )
         self._notes.append("Counted each row as one event. If a column holds counts, add --value-column.")
         return []
+
+    def _join_calendar(self) -> Cells | None:
+        """Times from columns named year, month, day, and perhaps hour, minute and second."""
+        table, parts = self._table, ("year", "month", "day", "hour", "minute", "second")
+        found = {table.title(n).lower(): n for n in self._of_kind(Kind.NUMBER)}
+        if self._of_kind(Kind.TIME) or not found.keys() >= set(parts[:3]):
+            return None
+        self._take([found[part] for part in parts if part in found])
+        columns = (
+            table.columns[found[part]] if part in found else ["0"] * len(table.lines) for part in parts
+        )
+        texts = list(map("{}-{:0>2}-{:0>2} {:0>2}:{:0>2}:{:0>2}".format, *columns))
+        return Cells(texts, table.name, table.lines, table.unit)
 
     def _find_time(self) -> list[int]:
         table = self._table
@@ -115,12 +139,13 @@ class Columns:
             n for n in titled if not names.says_per_second(table.title(n)) or n == 0 < len(self._free) - 1
         ]
         counts = self._titled(numeric, lambda title: names.says(title, names.VALUE))
-        epochs = [n for n in numeric if n not in counts and epoch_unit(self._first_number(n))]
+        epochs = [n for n in numeric if n not in counts and epoch_unit(self._number(n))]
         if found := [n for n in titled if n in epochs] or titled or epochs:
             return found[:1]
         if len(self._kinds) > 1 and 0 in self._free and 0 not in counts:
-            first = self._first_number(0)
-            return [0] if table.header is None or could_be_excel(first) or 0 not in numeric else []
+            first, rows = self._number(0), range(min(len(table.lines), 100))
+            rising = table.header is None and all(first <= self._number(0, row) for row in rows)
+            return [0] if rising or could_be_excel(first) or 0 not in numeric else []
         return []
 
     def _hour_column(self, dates_only: bool) -> list[int]:
@@ -182,9 +207,9 @@ class Columns:
     def _titled(self, columns: Iterable[int], test: Callable[[str], bool]) -> list[int]:
         return [n for n in columns if test(self._table.title(n))]
 
-    def _first_number(self, column: int) -> float:
+    def _number(self, column: int, row: int = 0) -> float:
         try:
-            return float(self._table.columns[column][0].replace(",", "."))
+            return float(self._table.columns[column][row].replace(",", "."))
         except ValueError:
             return 0.0
 

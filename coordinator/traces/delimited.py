@@ -1,5 +1,6 @@
 """Finding the table in CSV and its relatives, between the title and the footer."""
 
+import re
 from collections import Counter
 from itertools import pairwise
 
@@ -12,6 +13,7 @@ from tidegate.model.units import say_count
 
 Row = list[str]
 _DATA = (Kind.TIME, Kind.NUMBER)
+_PLAIN_NUMBER = re.compile(r"\d{1,19}(?:\.\d+)?(?:[eE]\+?\d\d?)?")
 _MARGIN = 50
 """How many rows a title or a footer may have."""
 
@@ -129,7 +131,7 @@ def _wide_bounds(rows: list[Row]) -> tuple[int, int, int, int] | None:
 def _are_times(cells: Row) -> bool:
     if len(cells) >= 2 and all(kind_of(cell) is Kind.TIME for cell in cells):
         return True
-    if len(cells) < 3 or not all(cell.isdecimal() and len(cell) < 20 for cell in cells):
+    if len(cells) < 3 or not all(map(_PLAIN_NUMBER.fullmatch, cells)):
         return False
-    gaps = {int(later) - int(earlier) for earlier, later in pairwise(cells)}
+    gaps = {round(float(later) - float(earlier), 3) for earlier, later in pairwise(cells)}
     return len(gaps) == 1 and min(gaps) > 0

@@ -8,8 +8,9 @@ from coordinator.traces.limits import MAX_COUNTS, check_rows
 from coordinator.traces.table import Kind, Table, kind_of
 from tidegate.errors import InputError
 
-_START = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{"]|(?:null|-?[\d.eE+-]+)\s*[,\]]))')
-_BETWEEN_VALUES = re.compile(r"[\s,]*")
+_SKIPPED = r"(?:[\s,]|(?:#|//|```).*)*+"  # comments and Markdown fences too
+_START = re.compile(_SKIPPED + r'(?:\{\s*["}]|\[\s*(?:[\[\]{"]|(?:null|-?[\d.eE+-]+)\s*[,\]]))')
+_BETWEEN_VALUES = re.compile(_SKIPPED)
 
 
 def is_json(text: str) -> bool:

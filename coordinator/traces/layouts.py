@@ -1,6 +1,7 @@
 """A table as samples, whichever way round it is laid out."""
 
 from dataclasses import replace
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,9 @@ from coordinator.traces.choices import NONE, Choices
 from coordinator.traces.columns import Columns
 from coordinator.traces.load_trace import ALL
 from coordinator.traces.numbers import parse_numbers
-from coordinator.traces.numeric_times import epoch_unit
 from coordinator.traces.samples import EVENTS, Samples, number_tenants
 from coordinator.traces.spacing import gaps_between, is_regular
-from coordinator.traces.table import Cells, Table, quoted
+from coordinator.traces.table import Cells, Kind, Table, kind_of, quoted, usual_kind
 from coordinator.traces.times import parse_times
 from tidegate.errors import InputError, likely_fix
 from tidegate.model.units import write_duration
@@ -32,7 +32,7 @@ def table_samples(table: Table, choices: Choices, notes: list[str]) -> Samples:
     else:
         times = _assumed_times(rows, choices, 1, "It has no times, so each value", notes)
     if labels and any(labels):
-        tenants, tenant_names = number_tenants([label or NO_TENANT for label in labels])
+        tenants, tenant_names = _tenants(labels, notes)
     else:
         tenants, tenant_names = np.zeros(rows, np.int64), [ALL]
     regular = is_regular(gaps_between(times, tenants))
@@ -50,6 +50,9 @@ def table_samples(table: Table, choices: Choices, notes: list[str]) -> Samples:
     )
     if not chosen and not timed:
         raise InputError(f"{table.name} has no column of times or counts. Name one with --time-column.")
+    if chosen and (rest := columns.unused(chosen)):
+        keys = list(zip(times.tolist(), tenants.tolist(), strict=True))
+        samples = replace(samples, in_parts=len(set(zip(keys, *rest, strict=True))) > len(set(keys)))
     return _with_values(samples, table, chosen, choices, notes) if chosen else samples
 
 
@@ -71,6 +74,16 @@ def _with_values(
     return replace(samples, kind=choices.values or "counts")
 
 
+def _tenants(labels: list[str], notes: list[str]) -> tuple[NDArray[np.int64], list[str]]:
+    tenants, found = number_tenants([normalize("NFKC", label) or NO_TENANT for label in labels])
+    seen: dict[str, str] = {}
+    for name in found:
+        if (twin := seen.setdefault(name.casefold().rstrip("."), name)) != name:
+            notes.append(f"Kept {quoted(twin)} and {quoted(name)} as two tenants, though they look alike.")
+            break
+    return tenants, found
+
+
 def _distinct(labels: list[str]) -> list[str]:
     if len(set(labels)) == len(labels):
         return labels
@@ -88,16 +101,18 @@ def _assumed_times(
 def _row_per_tenant(table: Table, choices: Choices, notes: list[str]) -> Samples:
     steps = [n for n in range(table.wide, len(table.columns)) if table.title(n).lower() not in names.TOTAL]
     titles = [table.title(column) for column in steps]
-    numbered = titles[0].isdecimal() and not epoch_unit(float(titles[0])) and not choices.time_format
-    if numbered and int(titles[1]) - int(titles[0]) == 1 and len(titles[0]) < 8:
+    numbered = kind_of(titles[0]) is Kind.NUMBER and not choices.time_format
+    if numbered and float(titles[1]) - float(titles[0]) == 1 and float(titles[0]) < 1e7:
         times = _assumed_times(len(steps), choices, 60, "Each numbered column", notes)
     else:
         header = Cells(titles, table.name, [column + 1 for column in steps], "column")
         times = parse_times(header, "", choices.time_format, choices.zone, notes)
     label = _label_column(table, choices)
     notes.append(f"Read each row as a tenant, named by {quoted(table.title(label))}.")
+    if unread := [n for n in range(table.wide) if n != label and usual_kind(table.columns[n]) is Kind.NUMBER]:
+        notes.append(f"Left out the numbers under {quoted(table.title(unread[-1]))}, which is not a time.")
     # Rows that share a name are parts of one tenant, and are added up.
-    tenants, tenant_names = number_tenants([cell or NO_TENANT for cell in table.columns[label]])
+    tenants, tenant_names = _tenants(table.columns[label], notes)
     values = parse_numbers(table.cells(*steps), choices.decimal, table.separator, notes).reshape(
         len(steps), -1
     )

@@ -2,82 +2,22 @@
 
 import re
 
-TIME = frozenset(
-    [
-        "time",
-        "timestamp",
-        "ts",
-        "t",
-        "date",
-        "datetime",
-        "epoch",
-        "unixtime",
-        "when",
-        "at",
-        "start",
-        "period",
-        "interval",
-        "bucket",
-        "day",
-        "days",
-        "hour",
-        "hours",
-        "minute",
-        "minutes",
-        "min",
-        "second",
-        "seconds",
-        "sec",
-        "elapsed",
-        "offset",
-    ]
+
+def _listed(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+TIME = _listed(
+    "time timestamp ts t date datetime epoch unixtime when at start period interval bucket day days hour "
+    "hours minute minutes min second seconds sec elapsed offset"
 )
-VALUE = frozenset(
-    [
-        "events",
-        "count",
-        "counts",
-        "cnt",
-        "value",
-        "values",
-        "requests",
-        "messages",
-        "msgs",
-        "records",
-        "hits",
-        "invocations",
-        "arrivals",
-        "calls",
-        "load",
-        "n",
-        "rate",
-        "rps",
-        "qps",
-        "eps",
-        "tps",
-        "throughput",
-    ]
+VALUE = _listed(
+    "events count counts cnt value values requests messages msgs records hits invocations arrivals calls "
+    "load n rate rps qps eps tps throughput"
 )
-TENANT = frozenset(["tenant", "tenants", "series", "topic", "customer", "metric"])
-TOTAL = frozenset(("total", "totals", "sum", "grand total", "subtotal", "average", "mean"))
-DETAIL = frozenset(
-    [
-        "id",
-        "index",
-        "row",
-        "bytes",
-        "size",
-        "status",
-        "code",
-        "latency",
-        "duration",
-        "tokens",
-        "partition",
-        "offset",
-        "port",
-        "ms",
-    ]
-)
+TENANT = _listed("tenant tenants series topic customer metric")
+TOTAL = _listed("total totals sum subtotal average mean") | {"grand total"}
+DETAIL = _listed("id index row bytes size status code latency duration token tokens partition offset port ms")
 """Numbers that describe an event or a row, and count nothing."""
 _PER_SECOND = re.compile(r"(?:[_/ ]|per.?)sec(?:ond)?(?![a-z])|/s\b|(?<![a-z])(?:i?rate|[rqet]ps)(?![a-z])")
 

@@ -24,6 +24,8 @@ class Samples:
     rows: int
     lines: NDArray[np.int64] | None = None
     unit: str = "line"
+    in_parts: bool = False
+    """Whether samples of one tenant and time are known to be parts of a sum, and not copies."""
 
     def take(self, which: NDArray[np.int64] | NDArray[np.bool_]) -> "Samples":
         return replace(

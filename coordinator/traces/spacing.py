@@ -28,7 +28,10 @@ def find_spacing(gaps: NDArray[np.float64]) -> float:
     if mean < 0.95:
         return mean
     return float(
-        next((n for unit in (60, 5) if abs((n := round(mean / unit) * unit) - mean) < mean / 25), round(mean))
+        next(
+            (n for unit in (86400, 3600, 60, 5) if abs((n := round(mean / unit) * unit) - mean) < mean / 25),
+            round(mean),
+        )
     )
 
 

@@ -136,7 +136,8 @@ def _spread(starts: Floats, ends: Floats, amounts: Floats, grid: _Grid, gaps: st
 
     def in_each_step(parts: Floats) -> Floats:
         running = np.repeat(np.append(0.0, np.cumsum(parts)), 2)[1:-1]
-        return np.maximum(np.diff(np.interp(edges, corners, running)), 0)
+        rises: Floats = np.diff(np.interp(edges, corners, running))
+        return rises.clip(min=0)
 
     counts, covered = in_each_step(amounts), in_each_step(ends - starts) / grid.step
     if gaps != "zero":
@@ -152,4 +153,5 @@ def _fill(counts: Floats, gaps: str) -> Floats:
         inside = np.arange(known[0], known[-1] + 1)
         before = known[np.searchsorted(known, inside, side="right") - 1]
         counts[inside] = counts[before] if gaps == "hold" else np.interp(inside, known, counts[known])
-    return np.where(np.isnan(counts), 0.0, counts)
+    counts[np.isnan(counts)] = 0
+    return counts

@@ -50,12 +50,12 @@ def _without_repeats(samples: Samples, notes: list[str]) -> Samples:
         return samples
     differing = repeats & np.append(False, np.diff(samples.values) != 0)
     count = say_count(int(repeats.sum()), "row")
-    if not differing.any():
+    if not differing.any() and not samples.in_parts:
         notes.append(
             f"Left out {count} with the same time and value as another{samples.place(repeats.argmax())}."
         )
         return samples.take(~repeats)
-    place = samples.place(differing.argmax())
+    place = samples.place((differing if differing.any() else repeats).argmax())
     advice = "If they are different tenants, add --tenant-column. If clocks went back, add --time-zone."
     if samples.kind == "totals":
         raise InputError(f"{samples.name} has two running totals for one time{place}. {advice}")
