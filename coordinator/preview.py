@@ -12,7 +12,7 @@ from coordinator.daemon.planning import Observation, plan_round
 from coordinator.daemon.thresholds import ThresholdKeeper
 from coordinator.readings_file import read_readings
 from coordinator.sizing.decide import decide
-from coordinator.sizing.virtual_cluster import Memory
+from coordinator.sizing.memory import Memory
 from coordinator.views.text import progress
 from metrics.fleet import read_fleet
 from metrics.kafka_lag import read_lag

@@ -18,7 +18,7 @@ from tidegate.stores.thresholds import Revision
 
 
 def as_yaml(thresholds: ThresholdSet) -> str:
-    return yaml.safe_dump(thresholds.model_dump(), sort_keys=False)
+    return yaml.safe_dump(thresholds.model_dump(mode="json"), sort_keys=False)
 
 
 def with_assignments(current: ThresholdSet, assignments: Sequence[str]) -> ThresholdSet:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from coordinator.sizing.learning import Learned
-from coordinator.sizing.virtual_cluster import Memory
+from coordinator.sizing.memory import Memory
 from tidegate.errors import FormatError, LaterFormatError
 from tidegate.model.codec import Time, decode, encode
 from tidegate.model.plan import NodePlan, Plan, Reason, VirtualClusterPlan

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from coordinator.daemon.observe import Lags, combine, known_topics, scaler_for
 from coordinator.sizing.decide import Decision, decide
-from coordinator.sizing.virtual_cluster import Memory
+from coordinator.sizing.memory import Memory
 from scalers.placement import Placement, place, why_not
 from tidegate.model.config import Config
 from tidegate.model.plan import Assignment, NodePlan, Plan, Reason

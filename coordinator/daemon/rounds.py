@@ -15,7 +15,7 @@ from coordinator.daemon.planning import Observation, plan_round, reading_of, ver
 from coordinator.daemon.recording import Recorder
 from coordinator.daemon.region import read_status
 from coordinator.daemon.thresholds import ThresholdKeeper
-from coordinator.sizing.virtual_cluster import Memory
+from coordinator.sizing.memory import Memory
 from metrics.exposition import Exposition
 from metrics.fleet import read_fleet
 from tidegate.errors import FormatError, ServiceError

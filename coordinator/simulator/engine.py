@@ -7,7 +7,7 @@ from coordinator.simulator.scenario import Progress, Scenario, no_progress
 from coordinator.simulator.sensor import Sensor, offsets_per_event
 from coordinator.sizing.decide import Decision, decide
 from coordinator.sizing.learning import Learned
-from coordinator.sizing.virtual_cluster import Memory
+from coordinator.sizing.memory import Memory
 from tidegate.model.reading import Reading
 from tidegate.model.thresholds import ThresholdSet
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from coordinator.simulator.load import Load
 from coordinator.simulator.world import World
 from tidegate.errors import InputError
-from tidegate.model.thresholds import MOST_CONSUMERS, ThresholdSet
+from tidegate.model.fields import MOST_CONSUMERS
+from tidegate.model.thresholds import ThresholdSet
 
 Progress = Callable[[float], None]
 """Called with the share that is done."""

@@ -1,4 +1,4 @@
-"""The one decision function. The daemon and `plan` both call it."""
+"""The one decision function. The daemon, `plan` and `simulate` all call it."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,8 +6,10 @@ from typing import NamedTuple
 
 from coordinator.sizing.budget import Claim, share
 from coordinator.sizing.limits import Proposal
-from coordinator.sizing.virtual_cluster import Assessment, Memory, assess
-from tidegate.model.plan import Plan, Resize, VirtualClusterPlan
+from coordinator.sizing.memory import Memory
+from coordinator.sizing.rules import Surplus
+from coordinator.sizing.virtual_cluster import Assessment, assess
+from tidegate.model.plan import Plan, Resize
 from tidegate.model.reading import Reading, VirtualClusterReading
 from tidegate.model.thresholds import ThresholdSet
 
@@ -22,28 +24,22 @@ class Decision(NamedTuple):
 def decide(reading: Reading, thresholds: ThresholdSet, memories: Mapping[str, Memory]) -> Decision:
     seen = {name: reading.virtual_clusters.get(name, _MISSING) for name in thresholds.virtual_clusters}
     assessed = {
-        name: assess(seen[name], own, memories.get(name) or Memory(), reading.time)
+        name: assess(name, seen[name], own, memories.get(name) or Memory(), reading.time)
         for name, own in thresholds.virtual_clusters.items()
     }
-    plans, remembered = {}, {}
+    plans = {}
     for name, proposal in _within_budget(assessed, thresholds).items():
-        own, (_, size, flow, speed, memory) = thresholds.virtual_clusters[name], assessed[name]
-        memory = remembered[name] = _after(memory, proposal, size, seen[name], reading.time)
-        plans[name] = VirtualClusterPlan(
+        _, size, _, figures, memory = assessed[name]
+        _note_size(memory, proposal, size, reading.time, followed=seen[name].asked is not None)
+        plans[name] = replace(
+            figures,
             consumers=proposal.consumers,
-            running=seen[name].consumers,
-            lag=flow.lag if flow else None,
-            lost=flow.lost if flow else 0,
-            delay=flow.delay if flow else None,
-            max_delay=own.max_delay,
-            arrival_rate=memory.arrival_rate if flow else None,
-            handled_rate=flow.handled_rate if flow else None,
-            speed=speed,
-            observe_only=own.observe_only,
+            observe_only=thresholds.virtual_clusters[name].observe_only,
             reasons=proposal.reasons,
             alerts=proposal.alerts,
             last_resize=memory.last_resize,
         )
+    remembered = {name: each.memory for name, each in assessed.items()}
     return Decision(Plan(time=reading.time, virtual_clusters=plans), remembered)
 
 
@@ -51,31 +47,24 @@ def _within_budget(assessed: Mapping[str, Assessment], thresholds: ThresholdSet)
     proposals = {name: each.proposal for name, each in assessed.items()}
     if (budget := thresholds.budget.consumers) is None:
         return proposals
-    claims = {}
-    for name, each in assessed.items():
-        own = thresholds.virtual_clusters[name]
-        if not own.observe_only:
-            blind = each.flow is None or each.flow.unreadable  # so others' demand must not shrink it
-            minimum = max(own.min_consumers, each.size if blind else 0)
-            claims[name] = Claim(each.proposal.consumers, minimum, own.priority, each.size)
+    claims = {
+        name: Claim(each.proposal.consumers, each.minimum, own.priority, each.size)
+        for name, each in assessed.items()
+        if not (own := thresholds.virtual_clusters[name]).observe_only
+    }
+    command = f"tidegate config set budget.consumers={sum(claim.wanted for claim in claims.values())}"
     for name, granted in share(budget, claims).items():
         if granted < claims[name].wanted:
             text = f"{claims[name].wanted} are wanted, but its share of the budget of {budget} is {granted}."
-            proposals[name] = proposals[name].moved_to(granted, "over_budget", text, alert=True)
+            proposals[name] = proposals[name].moved_to(granted, "over_budget", text, command, alert=True)
     return proposals
 
 
-def _after(memory: Memory, proposal: Proposal, size: int, seen: VirtualClusterReading, now: float) -> Memory:
+def _note_size(memory: Memory, proposal: Proposal, size: int, now: float, *, followed: bool) -> None:
     """Advice that nobody follows stands, and so keeps the idle time that earned it."""
-    if proposal.consumers == size:
-        return replace(memory, wanted=size)
-    followed = seen.asked is not None
-    repeated = proposal.consumers == memory.wanted
-    return replace(
-        memory,
-        wanted=proposal.consumers,
-        idle=0.0 if followed else memory.idle,
-        last_resize=memory.last_resize
-        if repeated
-        else Resize(now, size, proposal.consumers, proposal.reasons),
-    )
+    if proposal.consumers != size:
+        if proposal.consumers != memory.wanted:
+            memory.last_resize = Resize(now, size, proposal.consumers, proposal.reasons)
+        if followed:
+            memory.surplus = Surplus()
+    memory.wanted = proposal.consumers

@@ -1,13 +1,14 @@
 """What is learned about a virtual cluster's consumers by watching them."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import NamedTuple
 
-from coordinator.sizing.offsets import Flow
+from coordinator.sizing.flow import Flow
+from coordinator.sizing.resizes import Pause, Resizes, add_to_pause, corrected, follow_size
+from coordinator.sizing.speed import SpeedStudy, study_speed
 from tidegate.model.reading import Measure, Speed, VirtualClusterReading
 
-SPEED_MEMORY = 120.0  # seconds
-LEAST_EVIDENCE = 2  # rounds
+LONGEST_PAUSE = 120.0  # seconds; anything longer is an outage, and no lesson
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,69 +23,47 @@ class Learned:
     """Seconds for which a resize stops the whole group."""
 
 
-@dataclass(frozen=True, slots=True)
-class Study:
+class Study(NamedTuple):
     """Measurements under way."""
 
-    running: int | None = None
-    asked_at: float | None = None
-    busy_rounds: int = 0
-    handled: float = 0.0
-    consumer_seconds: float = 0.0
-    throughput: float = 0.0
-    """A running mean of what one consumer handles, busy or not."""
-    best_throughput: float = 0.0
-    """The speed is at least this."""
-
-
-def blend(mean: float, sample: float, elapsed: float, memory: float) -> float:
-    return mean + (sample - mean) * -math.expm1(-elapsed / memory)
+    resizes: Resizes = Resizes()
+    speed: SpeedStudy = SpeedStudy()
+    waiting: int = 0
+    """At the reading before."""
 
 
 def learn(
-    learned: Learned, study: Study, seen: VirtualClusterReading, flow: Flow, now: float, elapsed: float
+    learned: Learned,
+    study: Study,
+    seen: VirtualClusterReading,
+    flow: Flow,
+    size: int,
+    now: float,
+    elapsed: float,
+    *,
+    calm: bool,
 ) -> tuple[Learned, Study]:
-    learned, study = _learn_startup(learned, study, seen, now, elapsed)
-    steady = seen.consumers == study.running and not flow.unreadable
-    study = replace(study, running=seen.consumers)
-    if seen.speed is not None:
-        return replace(learned, speed=seen.speed), study
-    if not (steady and seen.consumers and flow.handled_rate is not None):
-        return learned, replace(study, busy_rounds=0, handled=0.0, consumer_seconds=0.0)
-    return _learn_speed(learned, study, flow, seen.consumers, elapsed)
+    """While things are not `calm`, as when brokers restart, sizes are followed but nothing is learned."""
+    running = size if seen.consumers is None else seen.consumers
+    resizes, startup = follow_size(study.resizes, size, running, learned.startup, now, elapsed)
+    speed, pause, speed_study = learned.speed, learned.pause, study.speed
+    if not calm or flow.handling is None or not running:
+        learned = Learned(seen.speed or speed, learned.startup, pause) if calm else learned
+        return learned, Study(resizes._replace(pause=None), speed_study.disturbed(), flow.waiting)
 
-
-def _learn_startup(
-    learned: Learned, study: Study, seen: VirtualClusterReading, now: float, elapsed: float
-) -> tuple[Learned, Study]:
-    if seen.asked is None or seen.consumers is None:
-        return learned, study
-    if seen.consumers < seen.asked:
-        return learned, study if study.asked_at is not None else replace(study, asked_at=now - elapsed)
-    if study.running is not None and seen.consumers > study.running:
-        took = elapsed if study.asked_at is None else now - study.asked_at
-        learned = replace(learned, startup=took if learned.startup is None else (learned.startup + took) / 2)
-    return learned, replace(study, asked_at=None)
-
-
-def _learn_speed(
-    learned: Learned, study: Study, flow: Flow, running: int, elapsed: float
-) -> tuple[Learned, Study]:
-    """An idle consumer's throughput is only the arrival rate, so it may raise the speed, never lower it."""
-    handled_rate = flow.handled_rate or 0.0
-    throughput = blend(study.throughput, handled_rate / running, elapsed, SPEED_MEMORY / 4)
-    study = replace(study, throughput=throughput, best_throughput=max(study.best_throughput, throughput))
-    if not flow.saturated:
-        study = replace(study, busy_rounds=0, handled=0.0, consumer_seconds=0.0)
-        outdone = learned.speed is not None and throughput > learned.speed
-        return replace(learned, speed=throughput) if outdone else learned, study
-    kept = math.exp(-elapsed / SPEED_MEMORY)
-    study = replace(
-        study,
-        busy_rounds=study.busy_rounds + 1,
-        handled=study.handled * kept + handled_rate * elapsed,
-        consumer_seconds=study.consumer_seconds * kept + running * elapsed,
+    if resizes.pause is not None:
+        handled = flow.handling * elapsed
+        sizes = (study.resizes.running or 0, running)
+        lost = Pause(0.0, LONGEST_PAUSE)
+        if speed:
+            lost = add_to_pause(resizes.pause, elapsed, handled / speed, sizes, busy=handled < study.waiting)
+        working_again = handled > 0 or not study.waiting
+        over = working_again and now > resizes.noticed and now - elapsed >= resizes.changed + (pause or 0)
+        if over and speed and lost.least < LONGEST_PAUSE and (pause is not None or lost.least > 0):
+            least = max(lost.least, 0.0)
+            pause = corrected(least if pause is None else pause, least, max(lost.most, least))
+        resizes, speed_study = resizes._replace(pause=None if over else lost), speed_study.disturbed()
+    speed, speed_study = study_speed(
+        speed, speed_study, flow, running, elapsed, splits=seen.splits_partitions
     )
-    if handled_rate and study.busy_rounds >= LEAST_EVIDENCE:
-        learned = replace(learned, speed=study.handled / study.consumer_seconds)
-    return learned, study
+    return Learned(seen.speed or speed, startup, pause), Study(resizes, speed_study, flow.waiting)

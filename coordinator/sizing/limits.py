@@ -1,11 +1,11 @@
 """What the user's thresholds and the topics allow."""
 
-import math
 from dataclasses import dataclass, replace
 
+from tidegate.model.fields import MOST_CONSUMERS
 from tidegate.model.plan import Reason
-from tidegate.model.thresholds import MOST_CONSUMERS, Thresholds
-from tidegate.model.units import say_count, write_share
+from tidegate.model.thresholds import Thresholds
+from tidegate.model.units import say_count
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,43 +14,47 @@ class Proposal:
     reasons: tuple[Reason, ...]
     alerts: tuple[Reason, ...] = ()
 
-    def moved_to(self, consumers: int, code: str, text: str, *, alert: bool = False) -> "Proposal":
-        reason = Reason(code, text)
+    def moved_to(
+        self, consumers: int, code: str, text: str, command: str | None = None, *, alert: bool = False
+    ) -> "Proposal":
+        reason = Reason(code, text, command)
         return Proposal(consumers, (*self.reasons, reason), (*self.alerts, reason) if alert else self.alerts)
 
     def with_alerts(self, *alerts: Reason) -> "Proposal":
-        return replace(self, alerts=(*self.alerts, *alerts))
+        return replace(self, alerts=(*self.alerts, *alerts)) if alerts else self
 
 
-def with_headroom(proposal: Proposal, headroom: float) -> Proposal:
-    padded = math.ceil(proposal.consumers * (1 + headroom) - 1e-9)
-    if padded == proposal.consumers:
-        return proposal
-    return proposal.moved_to(padded, "headroom", f"{write_share(headroom)} headroom makes that {padded}.")
+def most_consumers(thresholds: Thresholds) -> int:
+    return MOST_CONSUMERS if thresholds.max_consumers is None else thresholds.max_consumers
 
 
-def without_headroom(size: int, headroom: float) -> int:
-    """The most that the rules can have found, for a size that has headroom in it."""
-    return max(math.floor(size / (1 + headroom) + 1e-9), min(size, 1))
+def minimum(thresholds: Thresholds, now: float, lead: float) -> int:
+    """`min_consumers`, or a scheduled minimum that is in force before more could start."""
+    scheduled = (each.min_consumers for each in thresholds.schedule if each.overlaps(now, now + lead))
+    return min(max(thresholds.min_consumers, max(scheduled, default=0)), most_consumers(thresholds))
 
 
-def within_partitions(proposal: Proposal, partitions: int, needed: int) -> Proposal:
-    """`needed` is the size before headroom. Only a shortfall against that is worth an alert."""
+def within_partitions(proposal: Proposal, partitions: int, work: float, *, short: bool) -> Proposal:
+    """`work` is the load, in consumers. `short` is whether the delay, and not just headroom, asks for more."""
     if proposal.consumers <= partitions:
         return proposal
     text = (
-        f"{proposal.consumers} are wanted, but a partition has only one consumer and there "
-        f"{'is' if partitions == 1 else 'are'} {say_count(partitions, 'partition')}."
+        f"{proposal.consumers} are wanted, for a load of {work:.1f}, but a partition has only one consumer "
+        f"and there {'is' if partitions == 1 else 'are'} {say_count(partitions, 'partition')}."
     )
-    return proposal.moved_to(partitions, "too_few_partitions", text, alert=needed > partitions)
+    return proposal.moved_to(partitions, "too_few_partitions", text, alert=short)
 
 
-def within_thresholds(proposal: Proposal, thresholds: Thresholds, *, falling_behind: bool) -> Proposal:
-    least = thresholds.min_consumers
-    most = MOST_CONSUMERS if thresholds.max_consumers is None else thresholds.max_consumers
+def within_thresholds(
+    name: str, proposal: Proposal, thresholds: Thresholds, least: int, *, short: bool
+) -> Proposal:
+    most = most_consumers(thresholds)
     if proposal.consumers < least:
+        if least > thresholds.min_consumers:
+            return proposal.moved_to(least, "scheduled_minimum", f"The schedule raises that to {least}.")
         return proposal.moved_to(least, "min_consumers", f"min_consumers raises that to {least}.")
     if proposal.consumers > most:
         text = f"{proposal.consumers} are wanted, but max_consumers allows {most}."
-        return proposal.moved_to(most, "max_consumers", text, alert=falling_behind)
+        command = f"tidegate config set {name}.max_consumers={min(proposal.consumers, MOST_CONSUMERS)}"
+        return proposal.moved_to(most, "max_consumers", text, command, alert=short)
     return proposal

@@ -1,117 +1,150 @@
-"""From offsets, read round after round, to lag, delay and rates."""
+"""One partition's offsets, read round after round: its lag, delay and rates."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
 from typing import NamedTuple
 
 from tidegate.model.reading import PartitionReading
 
 MOST_MARKS = 64
-Partition = tuple[str, int]
+RATE_MEMORY = 120.0  # seconds
 
 
 class Mark(NamedTuple):
     time: float
-    end: int
+    total: float
 
 
 class Track(NamedTuple):
-    """What is remembered of one partition."""
+    """What is known of one partition."""
 
+    seen: PartitionReading
+    committed: int
+    """The commit, or else where the group would start."""
     position: int
-    """The next offset to handle."""
+    """The next offset to handle: past what retention removed, and past markers that nobody will commit."""
     marks: tuple[Mark, ...]
     """Where the end stood at earlier readings, back to when it passed `position`."""
-    behind: bool = False
-    """Whether the latest commit fell short of events that were already there a round before."""
+    anchored: bool
+    """Whether `committed` is a place that the group must not lose."""
+    age: float = 0.0
+    """For how long it has been watched. The figures below need a second reading."""
+    arriving: float = 0.0
+    handling: float = 0.0
+    mean_arriving: float = 0.0
+    mean_handling: float = 0.0
+    mean_expiring: float = 0.0
+    behind: int = 0
+    """How many commits in a row fell short of events that were already there a round before."""
+    stalled: float = 0.0
+    """For how long events have waited on a running consumer with no commit."""
+    commit_gap: float = 0.0
+    """How long its latest commit took to come."""
+    rewound: int = 0
+
+    @property
+    def end(self) -> int:
+        return int(self.marks[-1].total)
+
+    @property
+    def lag(self) -> int:
+        return max(self.end - max(self.committed, self.seen.start or 0), 0)
+
+    @property
+    def waiting(self) -> int:
+        return self.end - self.position
+
+    @property
+    def lost(self) -> int:
+        return max((self.seen.start or 0) - self.committed, 0)
+
+    @property
+    def name(self) -> str:
+        where = f"{self.seen.topic}:{self.seen.partition}"
+        return f"{where} (tenant {self.seen.tenant})" if self.seen.tenant else where
+
+    def delay(self) -> float | None:
+        """The time since the end passed the position, taking events to arrive evenly between readings."""
+        first, last = self.marks[0], self.marks[-1]
+        if self.position >= last.total:
+            return 0.0
+        if len(self.marks) == 1:
+            return None
+        # A backlog from before the first reading is dated by the pace since.
+        later = self.marks[1] if first.total <= self.position else last
+        if later.total == first.total:
+            return last.time - first.time
+        share = (self.position + 1 - first.total) / (later.total - first.total)
+        return last.time - (first.time + share * (later.time - first.time))
 
 
-@dataclass(frozen=True, slots=True)
-class Flow:
-    """One virtual cluster's traffic in one round, over the partitions that could be read."""
-
-    lag: int
-    lost: int
-    delay: float | None
-    arrival_rate: float | None
-    handled_rate: float | None
-    saturated: bool
-    """Whether every partition with traffic had work waiting throughout."""
-    partitions: int
-    unreadable: tuple[Partition, ...]
+class Context(NamedTuple):
+    now: float
+    consuming: bool
+    """Whether any consumer runs."""
+    starts_at_latest: bool = False
+    marker_patience: float = 30.0
+    """How long a lag of 1 must outlast a running consumer to be taken for a transaction marker."""
 
 
-def follow(
-    tracks: Mapping[Partition, Track], partitions: Sequence[PartitionReading], now: float
-) -> tuple[dict[Partition, Track], Flow]:
-    updated: dict[Partition, Track] = {}
-    unreadable = []
-    lag = lost = 0
-    delays, arrivals, handled, behind = [], [], [], []
-    for seen in partitions:
-        key = (seen.topic, seen.partition)
-        before = tracks.get(key)
-        if seen.end is None:
-            unreadable.append(key)
-            if before:
-                updated[key] = before
-            continue
-        if before and seen.end < before.marks[-1].end:
-            before = None  # the topic was made again, so its past says nothing
-        committed = _committed(seen, before)
-        position = min(max(committed, seen.start or 0), seen.end)
-        track = updated[key] = _advance(before, position, Mark(now, seen.end))
-        lag += seen.end - position
-        lost += max((seen.start or 0) - committed, 0)
-        delays.append(_delay(track))
-        if before and (elapsed := now - before.marks[-1].time) > 0:
-            arrivals.append((seen.end - before.marks[-1].end) / elapsed)
-            handled.append(max(min(committed, seen.end) - before.position, 0) / elapsed)
-            if arrivals[-1] or handled[-1] or position < seen.end:
-                behind.append(before.behind and track.behind)
-    known_delays = [delay for delay in delays if delay is not None]
-    measured = bool(arrivals) or not partitions
-    return updated, Flow(
-        lag=lag,
-        lost=lost,
-        delay=max(known_delays, default=0.0) if len(known_delays) == len(delays) else None,
-        arrival_rate=sum(arrivals) if measured else None,
-        handled_rate=sum(handled) if measured else None,
-        saturated=bool(behind) and all(behind),
-        partitions=len(partitions),
-        unreadable=tuple(unreadable),
+def weight(elapsed: float, memory: float, age: float) -> float:
+    """A new sample's share of a running mean. Until the mean is as old as its memory, it is a plain average."""
+    return max(-math.expm1(-elapsed / memory), elapsed / age)
+
+
+def advance(before: Track | None, seen: PartitionReading, end: int, context: Context) -> Track:
+    commit = seen.committed if seen.committed is not None and seen.committed >= 0 else None
+    if before is None or end < before.end:
+        # An end that went back belongs to a topic that was made again. Its old commit says nothing.
+        return _first(
+            seen, end, None if before and commit and commit > end else commit, context, before is None
+        )
+    elapsed = context.now - before.marks[-1].time
+    if elapsed <= 0:
+        return before
+
+    committed = commit if commit is not None else before.committed if before.anchored else seen.start or 0
+    moved = min(committed, end) - min(before.committed, before.end)
+    stalled = before.stalled + elapsed if before.waiting and not moved and context.consuming else 0.0
+    position = min(max(committed, seen.start or 0, before.position if moved >= 0 else 0), end)
+    if end - position == 1 and seen.has_records is None and stalled >= context.marker_patience:
+        position = end if end == before.end else position
+    if seen.has_records is False:
+        position = end
+
+    arriving = (end - before.end) / elapsed
+    handling = max(min(committed, end) - before.position, 0) / elapsed if commit is not None else 0.0
+    expiring = max((seen.start or 0) - (before.seen.start or 0), 0) / elapsed
+    share = weight(elapsed, RATE_MEMORY, before.age + elapsed)
+    fell_short = position < before.end
+    return Track(
+        seen,
+        committed,
+        position,
+        _trimmed((*before.marks, Mark(context.now, end)), position),
+        before.anchored or commit is not None,
+        before.age + elapsed,
+        arriving,
+        handling,
+        before.mean_arriving + (arriving - before.mean_arriving) * share,
+        before.mean_handling + (handling - before.mean_handling) * share,
+        before.mean_expiring + (expiring - before.mean_expiring) * share,
+        (before.behind + bool(moved)) * fell_short,
+        stalled if position < end else 0.0,
+        before.stalled + elapsed if moved > 0 else before.commit_gap,
+        max(-moved, 0),
     )
 
 
-def _committed(seen: PartitionReading, before: Track | None) -> int:
-    """A group with no commit is where it was last seen, or else starts at the earliest offset."""
-    if seen.committed is not None and seen.committed >= 0:
-        return seen.committed
-    return before.position if before else seen.start or 0
+def _first(seen: PartitionReading, end: int, commit: int | None, context: Context, unseen: bool) -> Track:
+    at_end = context.starts_at_latest and unseen
+    committed = commit if commit is not None else end if at_end else seen.start or 0
+    position = end if seen.has_records is False else min(max(committed, seen.start or 0), end)
+    return Track(seen, committed, position, (Mark(context.now, end),), commit is not None or at_end)
 
 
-def _advance(before: Track | None, position: int, mark: Mark) -> Track:
-    if before is None:
-        return Track(position, (mark,))
-    marks = (*before.marks, mark)
-    passed = sum(1 for earlier in marks if earlier.end <= position)
-    marks = marks[max(passed - 1, 0) :]
-    if len(marks) > MOST_MARKS:
-        marks = (*marks[:-1:2], mark)
-    moved = position != before.position
-    return Track(position, marks, position < before.marks[-1].end if moved else before.behind)
-
-
-def _delay(track: Track) -> float | None:
-    """The time since the end passed the position, taking events to arrive evenly between readings."""
-    first, last = track.marks[0], track.marks[-1]
-    if track.position >= last.end:
-        return 0.0
-    if len(track.marks) == 1:
-        return None
-    # A backlog from before the first reading is dated by the pace since.
-    later = track.marks[1] if first.end <= track.position else last
-    if later.end == first.end:
-        return last.time - first.time
-    share = (track.position + 1 - first.end) / (later.end - first.end)
-    return last.time - (first.time + share * (later.time - first.time))
+def _trimmed(marks: tuple[Mark, ...], position: int) -> tuple[Mark, ...]:
+    passed = 0
+    while passed + 1 < len(marks) and marks[passed + 1].total <= position:
+        passed += 1
+    marks = marks[passed:]
+    return (*marks[:-1:2], marks[-1]) if len(marks) > MOST_MARKS else marks

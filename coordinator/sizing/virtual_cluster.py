@@ -1,162 +1,290 @@
-"""One virtual cluster's round: what the reading says, what it teaches, and the size that follows."""
+"""One virtual cluster's round: the size that follows from its reading, within its limits."""
 
-from dataclasses import dataclass, field, replace
+import copy
+import math
+from dataclasses import replace
 from typing import NamedTuple
 
-from coordinator.sizing import limits
-from coordinator.sizing.learning import Learned, Study, blend, learn
+from coordinator.sizing import alerts, limits
+from coordinator.sizing.forecast import Outlook
 from coordinator.sizing.limits import Proposal
-from coordinator.sizing.offsets import Flow, Partition, Track, follow
-from coordinator.sizing.rules import Situation, judge
-from tidegate.model.plan import Reason, Resize
+from coordinator.sizing.memory import Memory
+from coordinator.sizing.observation import Observed, observe, timings, unsettle, usable_speed
+from coordinator.sizing.projection import Backlog, Workforce
+from coordinator.sizing.rules import Situation, Surplus, judge
+from tidegate.model.plan import Reason, VirtualClusterPlan
 from tidegate.model.reading import VirtualClusterReading
 from tidegate.model.thresholds import Thresholds
-from tidegate.model.units import say_count, say_duration
+from tidegate.model.units import say_count, say_duration, say_number, write_share
 
-USUAL_STARTUP = 30.0
-USUAL_PAUSE = 3.0
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Memory:
-    """All that one round leaves for the next."""
-
-    learned: Learned = field(default_factory=Learned)
-    study: Study = field(default_factory=Study)
-    tracks: dict[Partition, Track] = field(default_factory=dict)
-    time: float | None = None
-    arrival_rate: float | None = None
-    idle: float = 0.0
-    wanted: int | None = None
-    last_resize: Resize | None = None
+LOSING_COMMITS = 3
+PROBE_AFTER_DELAYS, PROBE_STEP = 5, 0.15
+OVERDUE_STARTUPS, OVERDUE_SECONDS = 3, 120.0
+MOST_CAUTION = 0.25
 
 
 class Assessment(NamedTuple):
     proposal: Proposal
     size: int
     """The size in force."""
-    flow: Flow | None
-    speed: float | None
+    minimum: int
+    """What the budget must serve first."""
+    figures: VirtualClusterPlan
     memory: Memory
 
 
-def assess(seen: VirtualClusterReading, thresholds: Thresholds, memory: Memory, now: float) -> Assessment:
+def assess(
+    name: str, seen: VirtualClusterReading, thresholds: Thresholds, earlier: Memory, now: float
+) -> Assessment:
+    memory = copy.copy(earlier)
     size = next((each for each in (seen.asked, seen.consumers, memory.wanted) if each is not None), 0)
     if seen.partitions is None or (seen.partitions and all(each.end is None for each in seen.partitions)):
-        return _blind(seen, thresholds, memory, size)
+        return _blind(name, seen, thresholds, memory, size, now)
 
-    elapsed = 0.0 if memory.time is None else max(now - memory.time, 0.0)
-    tracks, flow = follow(memory.tracks, seen.partitions, now)
-    learned, study = learn(memory.learned, memory.study, seen, flow, now, elapsed)
-    arrival_rate = _smoothed(memory.arrival_rate, flow, elapsed, thresholds.max_delay / 4)
-    memory = replace(memory, learned=learned, study=study, tracks=tracks, time=now, arrival_rate=arrival_rate)
-    speed = _speed(memory, seen, thresholds)
-
-    if arrival_rate is None or (seen.consumers is None and seen.asked is None):
-        proposal = _too_early(seen, flow, size)
-    else:
-        proposal, idle = _sized(seen, thresholds, memory, flow, size, speed, elapsed)
-        memory = replace(memory, idle=idle)
-    if flow.unreadable and proposal.consumers < size:
-        proposal = proposal.moved_to(
-            size, "unknown", f"Some partitions cannot be read, so the size stays at {size}."
-        )
-    falling_behind = proposal.reasons[0].code == "falling_behind"
-    proposal = limits.within_thresholds(proposal, thresholds, falling_behind=falling_behind)
-    return Assessment(proposal.with_alerts(*_alerts(flow, thresholds)), size, flow, speed, memory)
-
-
-def _blind(seen: VirtualClusterReading, thresholds: Thresholds, memory: Memory, size: int) -> Assessment:
-    if seen.asked is None:
-        size = max(size, memory.wanted or 0)
-    held = Proposal(
-        size,
-        (Reason("unknown", f"The lag is unknown, so the size stays at {size}."),),
-        (Reason("unknown_lag", seen.problem or "No partition could be read."),),
-    )
-    proposal = limits.within_thresholds(held, thresholds, falling_behind=False)
-    return Assessment(proposal, size, None, _speed(memory, seen, thresholds), replace(memory, idle=0.0))
-
-
-def _too_early(seen: VirtualClusterReading, flow: Flow, size: int) -> Proposal:
-    if seen.consumers is None and seen.asked is None:
-        text = f"The group's members cannot be counted, so the size stays at {size}."
-        return Proposal(size, (Reason("unknown", text),))
-    if size == 0 and flow.lag:
-        return Proposal(
-            1, (Reason("wake", f"{say_count(flow.lag, 'event')} waiting, and no consumer runs."),)
-        )
-    return Proposal(
-        size, (Reason("first_reading", f"Rates need a second reading, so the size stays at {size}."),)
+    observed = observe(seen, thresholds, memory, size, now)
+    flow = observed.flow
+    proposal, needed = _propose(seen, thresholds, memory, observed, size, now)
+    proposal = _only_what_helps(proposal, seen, memory, observed, size, now)
+    if flow.partitions and not seen.splits_partitions:
+        work = (flow.arriving or 0.0) / (observed.speed or math.inf)
+        proposal = limits.within_partitions(proposal, flow.partitions, work, short=needed > flow.partitions)
+    least = limits.minimum(thresholds, now, observed.lead)
+    if not observed.calm:
+        least = max(least, min(size, limits.most_consumers(thresholds)))
+        if proposal.consumers < size:
+            text = f"Part of Kafka is or was just unavailable, so the size stays at {size}."
+            proposal = proposal.moved_to(size, "unknown", text)
+    proposal = limits.within_thresholds(
+        name, proposal, thresholds, least, short=needed > limits.most_consumers(thresholds)
     )
 
+    delay, catch_up = flow.delay(), None
+    raised = [
+        *(each for _, each in memory.notices.values()),
+        *alerts.conditions(name, flow, observed.demand, observed.speed),
+    ]
+    if delay is not None and delay > thresholds.max_delay:
+        catch_up = _catch_up(observed, memory.outlook, proposal.consumers, size, thresholds.max_delay)
+        raised.append(alerts.late(flow, delay, thresholds.max_delay, catch_up))
+    figures = VirtualClusterPlan(
+        consumers=0,
+        running=seen.consumers,
+        lag=flow.lag,
+        lost=sum(track.lost for track in flow.tracks),
+        delay=delay,
+        max_delay=thresholds.max_delay,
+        arrival_rate=flow.arriving,
+        handled_rate=flow.handling,
+        speed=None if observed.speed_is_a_floor else observed.speed,
+        startup=memory.learned.startup,
+        pause=memory.learned.pause,
+        catch_up_seconds=catch_up,
+    )
+    return Assessment(proposal.with_alerts(*raised), size, least, figures, memory)
 
-def _sized(
+
+def _blind(
+    name: str, seen: VirtualClusterReading, thresholds: Thresholds, memory: Memory, size: int, now: float
+) -> Assessment:
+    if memory.blind_since is None:
+        memory.blind_since = now if memory.time is None else memory.time
+    memory.surplus = Surplus()
+    unsettle(memory, thresholds, now)
+    size = size if seen.asked is not None else max(size, memory.wanted or 0)
+    alert = Reason("unknown_lag", seen.problem or "The reading has no partitions.")
+    if seen.partitions:
+        named = ", ".join(f"{each.topic}:{each.partition}" for each in seen.partitions[:3])
+        alert = Reason("unreadable_partition", f"No partition can be read: {named}.")
+    proposal = Proposal(
+        size, (Reason("unknown", f"The lag is unknown, so the size stays at {size}."),), (alert,)
+    )
+    if size < thresholds.fallback_consumers and (blind := now - memory.blind_since) > thresholds.max_delay:
+        text = f"The lag has been unknown for {say_duration(blind)}, so it rises to {thresholds.fallback_consumers}."
+        proposal = proposal.moved_to(thresholds.fallback_consumers, "fallback", text, alert=True)
+    least = limits.minimum(thresholds, now, sum(timings(memory, thresholds.max_delay)))
+    proposal = limits.within_thresholds(name, proposal, thresholds, least, short=False)
+    speed, is_a_floor = usable_speed(memory, seen, thresholds)
+    figures = VirtualClusterPlan(
+        consumers=0,
+        running=seen.consumers,
+        max_delay=thresholds.max_delay,
+        speed=None if is_a_floor else speed,
+    )
+    return Assessment(proposal, size, proposal.consumers, figures, memory)
+
+
+def _propose(
     seen: VirtualClusterReading,
     thresholds: Thresholds,
     memory: Memory,
-    flow: Flow,
+    observed: Observed,
     size: int,
-    speed: float | None,
-    elapsed: float,
-) -> tuple[Proposal, float]:
-    core = limits.without_headroom(size, thresholds.headroom)
-    startup = memory.learned.startup
-    verdict = judge(
-        Situation(
-            size=core,
-            running=size if seen.consumers is None else seen.consumers,
-            arrival_rate=memory.arrival_rate or 0.0,
-            lag=flow.lag,
-            delay=flow.delay or 0.0,
-            max_delay=thresholds.max_delay,
-            speed=speed,
-            startup=min(USUAL_STARTUP, thresholds.max_delay / 2) if startup is None else startup,
-            pause=min(USUAL_PAUSE, thresholds.max_delay / 10),
-            interval=elapsed,
-            idle=memory.idle,
-        )
+    now: float,
+) -> tuple[Proposal, int]:
+    """Also returns the size that the delay alone asks for."""
+    waiting, outlook = observed.flow.waiting, memory.outlook
+    if verdict := _at_rest(thresholds, memory, observed, size):
+        return Proposal(verdict[0], (verdict[1],)), verdict[0]
+    if seen.consumers is None and seen.asked is None:
+        return Proposal(
+            size, (Reason("unknown", f"The group's members cannot be counted, so the size stays at {size}."),)
+        ), size
+    if outlook is None or observed.speed is None or len(memory.arrivals) < 2 or not observed.interval:
+        return _first_step(observed, size, waiting, has_rates=outlook is not None)
+
+    verdict_now = judge(
+        _situation(seen, thresholds, memory, observed, outlook, observed.speed, size, now), memory.surplus
     )
-    proposal = Proposal(verdict.consumers, (verdict.reason,))
-    if verdict.reason.code != "learning":
-        proposal = limits.with_headroom(proposal, thresholds.headroom)
-    else:
-        proposal = replace(proposal, consumers=size)
-    if flow.partitions and not seen.splits_partitions:
-        proposal = limits.within_partitions(proposal, flow.partitions, verdict.consumers)
-    return proposal, verdict.idle
-
-
-def _smoothed(mean: float | None, flow: Flow, elapsed: float, memory: float) -> float | None:
-    if flow.arrival_rate is None:
-        return mean
-    return flow.arrival_rate if mean is None else blend(mean, flow.arrival_rate, elapsed, memory)
-
-
-def _speed(memory: Memory, seen: VirtualClusterReading, thresholds: Thresholds) -> float | None:
-    """What one consumer gets through in a second, less what Spark's batches lose to their fixed time."""
-    speed = memory.learned.speed or thresholds.rate
-    if speed is None:
-        return None
-    if memory.learned.speed is None:
-        speed = max(speed, memory.study.best_throughput)
-    return speed * max(1 - seen.batch_overhead / (thresholds.max_delay / 3), 0.25)
-
-
-def _alerts(flow: Flow, thresholds: Thresholds) -> list[Reason]:
-    alerts = []
-    if flow.unreadable:
-        named = ", ".join(f"{topic}:{partition}" for topic, partition in flow.unreadable[:5])
-        text = f"{say_count(len(flow.unreadable), 'partition')} cannot be read: {named}."
-        alerts.append(Reason("unreadable_partition", text))
-    if flow.lost:
-        alerts.append(
-            Reason("data_lost", f"Retention removed {say_count(flow.lost, 'offset')} before they were read.")
+    consumers, reason, needed, memory.surplus = verdict_now
+    proposal = Proposal(consumers, (reason,))
+    if thresholds.headroom and consumers > needed and consumers != size:
+        proposal = proposal.moved_to(
+            consumers, "headroom", f"{write_share(thresholds.headroom)} headroom makes that {consumers}."
         )
-    if flow.delay is not None and flow.delay > thresholds.max_delay:
-        waited, allowed = say_duration(flow.delay), say_duration(thresholds.max_delay)
-        text = f"The oldest event has waited {waited}, of {allowed} allowed."
-        alerts.append(Reason("late", text))
-    if not flow.partitions:
-        alerts.append(Reason("no_topics", "No topic matches. Check its tenants, topic_pattern and group."))
-    return alerts
+    if observed.speed_is_a_floor:
+        proposal = _feeling_its_way(proposal, thresholds, memory, observed, size)
+    if consumers < (hot := len(observed.demand.hot)):
+        proposal = proposal.moved_to(hot, "hot_partition", f"Each of {hot} hot partitions needs a consumer.")
+    return proposal, needed
+
+
+def _at_rest(
+    thresholds: Thresholds, memory: Memory, observed: Observed, size: int
+) -> tuple[int, Reason] | None:
+    """Zero is for a virtual cluster that is quiet, and that can wake in time."""
+    quiet_enough = memory.quiet_for >= max(thresholds.max_delay, 2 * observed.startup)
+    if observed.flow.waiting or (size and not (quiet_enough and thresholds.min_consumers == 0)):
+        return None
+    waking = observed.startup + observed.pause
+    if waking > thresholds.max_delay and memory.learned.startup is not None:
+        return None
+    return 0, Reason("idle", "Nothing is waiting or arriving, so no consumer needs to run.")
+
+
+def _first_step(observed: Observed, size: int, waiting: int, *, has_rates: bool) -> tuple[Proposal, int]:
+    if size == 0:
+        return Proposal(
+            1, (Reason("wake", f"{say_count(waiting, 'event')} waiting, and no consumer runs."),)
+        ), 1
+    if has_rates and observed.speed is None:
+        reason = Reason(
+            "learning",
+            f"A consumer's speed is not known yet. It is learned once the {size} have had work to do.",
+        )
+    else:
+        reason = Reason("first_reading", f"Rates need a second reading, so the size stays at {size}.")
+    return Proposal(size, (reason,)), size
+
+
+def _situation(
+    seen: VirtualClusterReading,
+    thresholds: Thresholds,
+    memory: Memory,
+    observed: Observed,
+    outlook: Outlook,
+    speed: float,
+    size: int,
+    now: float,
+) -> Situation:
+    resizes, capacity, flow = memory.study.resizes, observed.capacity, observed.flow
+    if not seen.speed:
+        speed /= 1 + min(memory.study.speed.spread, MOST_CAUTION)
+    running = count = min(size if seen.consumers is None else seen.consumers, size)
+    coming = []
+    for order in resizes.orders:
+        count += order.consumers
+        coming.append((max(order.time + observed.startup - now, 0.0), capacity.of(count) * speed))
+    working = capacity.of(running) * speed
+    paused_for = max(resizes.changed + observed.pause - now, 0.0)
+    idled = (
+        flow.handling is not None
+        and flow.handling < (working + outlook.latest) / 2
+        and not observed.demand.standing_still
+    )
+    most = limits.most_consumers(thresholds)
+    return Situation(
+        size=size,
+        running=running,
+        speed=speed,
+        capacity=capacity,
+        workforce=Workforce(working, paused_for, coming, observed.pause),
+        backlog=Backlog(observed.demand.waiting, memory.arrivals),
+        outlook=outlook,
+        max_delay=thresholds.max_delay,
+        deadline=observed.deadline,
+        startup=observed.startup,
+        pause=observed.pause,
+        interval=observed.interval,
+        headroom=thresholds.headroom,
+        most=most,
+        underused=idled and resizes.pause is None and not flow.saturated,
+        losing=seen.asked is None and memory.losing_for >= LOSING_COMMITS,
+        resizes_per_hour=resizes.per_hour,
+    )
+
+
+def _feeling_its_way(
+    proposal: Proposal, thresholds: Thresholds, memory: Memory, observed: Observed, size: int
+) -> Proposal:
+    """With no speed to go by, it at most doubles, and it tries a few fewer after a long calm."""
+    at_least = f"A consumer's speed is not known yet, only that it is at least {say_number(observed.speed or 0)} events/s."
+    if proposal.consumers > (doubled := max(2 * size, 1)):
+        return proposal.moved_to(doubled, "learning", f"{at_least} So it goes no further than {doubled}.")
+    if proposal.consumers == size > 1 and memory.calm_for >= PROBE_AFTER_DELAYS * max(
+        thresholds.max_delay, observed.lead
+    ):
+        fewer = size - max(int(size * PROBE_STEP), 1)
+        return proposal.moved_to(
+            fewer, "learning", f"{at_least} {size} have kept up for a while, so it tries {fewer}."
+        )
+    return (
+        proposal if proposal.consumers != size else replace(proposal, reasons=(Reason("learning", at_least),))
+    )
+
+
+def _only_what_helps(
+    proposal: Proposal, seen: VirtualClusterReading, memory: Memory, observed: Observed, size: int, now: float
+) -> Proposal:
+    running, orders = seen.consumers or 0, memory.study.resizes.orders
+    if (ceiling := memory.gain.ceiling) and observed.calm and proposal.consumers >= ceiling.trial.before:
+        trial = ceiling.trial
+        text = (
+            f"Going from {trial.before} to {trial.after} took throughput from {say_number(trial.throughput)} to only "
+            f"{say_number(ceiling.measured)} events/s, so the limit is elsewhere, such as in the destination. "
+            f"It stays at {trial.before}, and tries again in {say_duration(ceiling.until - now)}."
+        )
+        return proposal.moved_to(trial.before, "no_gain", text, alert=True)
+    if orders and (waited := now - orders[0].time) > max(
+        OVERDUE_STARTUPS * observed.startup, OVERDUE_SECONDS
+    ):
+        text = f"{size - running} of the {size} asked for are not running after {say_duration(waited)}, so no more are asked for."
+        return proposal.moved_to(
+            min(proposal.consumers, size), "unschedulable", text, "tidegate status", alert=True
+        )
+    if observed.demand.standing_still and proposal.consumers > size > 0:
+        # More may not help a group that commits nothing, so it is not multiplied round after round.
+        stalled = max(track.stalled for track in observed.flow.tracks)
+        if stalled > OVERDUE_STARTUPS * observed.lead or running < size:
+            text = f"Nothing has been committed for {say_duration(stalled)}, so more consumers would not help yet."
+            return proposal.moved_to(
+                size if seen.asked is not None else min(proposal.consumers, 2 * size), "standing_still", text
+            )
+        return (
+            proposal
+            if proposal.consumers <= 2 * size
+            else proposal.moved_to(
+                2 * size, "standing_still", "Nothing is being committed, so it only doubles."
+            )
+        )
+    return proposal
+
+
+def _catch_up(
+    observed: Observed, outlook: Outlook | None, consumers: int, size: int, max_delay: float
+) -> float | None:
+    demand = observed.demand
+    if outlook is None or observed.speed is None or demand.hot or demand.stuck or demand.standing_still:
+        return None
+    gaining = observed.capacity.of(consumers) * observed.speed - outlook.near
+    overdue = max(demand.waiting - outlook.near * max_delay, 0.0)
+    return overdue / gaining + (observed.startup if consumers > size else 0.0) if gaining > 0 else None

@@ -58,6 +58,8 @@ def _split_words(value: object) -> object:
     return shlex.split(value) if isinstance(value, str) else value
 
 
+MOST_CONSUMERS = 100_000
+Count = Annotated[int, Field(ge=0, le=MOST_CONSUMERS)]
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(write_duration)]
 Share = Annotated[float, BeforeValidator(parse_share), PlainSerializer(write_share)]
 Name = Annotated[str, AfterValidator(check_name)]

@@ -6,7 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from tidegate.model.codec import Time
-from tidegate.model.thresholds import Count
+from tidegate.model.fields import Count
 from tidegate.model.topics import TOPIC_NAME
 
 # Topics reach consumers' environments, so a forged plan must not be able to put other text there.
@@ -19,6 +19,8 @@ class Reason:
 
     code: str
     text: str
+    command: str | None = None
+    """What to run next."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +45,10 @@ class VirtualClusterPlan:
     handled_rate: float | None = None
     speed: float | None = None
     """Events a second that one consumer can handle."""
+    startup: float | None = None
+    pause: float | None = None
+    catch_up_seconds: float | None = None
+    """While events are late: the time until they no longer are. None if that is not in sight."""
     observe_only: bool = False
     reasons: tuple[Reason, ...] = ()
     alerts: tuple[Reason, ...] = ()

@@ -20,6 +20,11 @@ class PartitionReading:
     committed: Annotated[int, Field(ge=-1, lt=2**63)] | None
     """None, or Kafka's own -1, where the group has no commit."""
     end: Whole | None
+    tenant: str | None = None
+    has_records: bool | None = None
+    """For a small lag that stands still: whether it is more than transaction markers and aborted records."""
+    retention: Measure | None = None
+    """Seconds for which the topic keeps an event."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +40,8 @@ class VirtualClusterReading:
     """Seconds that each Spark batch takes, however few its rows."""
     splits_partitions: bool = False
     """Whether several consumers can share a partition, as Spark's executors can."""
+    under_replicated: bool = False
+    """A broker is away or catching up, as in a rolling restart."""
     problem: str | None = None
     """Why the partitions could not be read."""
 

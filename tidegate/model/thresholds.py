@@ -1,14 +1,13 @@
 """The settings that live in Consul and can change while everything runs."""
 
+import json
 from collections.abc import Iterable
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from tidegate.model.fields import Duration, Name, Section, Share
-
-MOST_CONSUMERS = 100_000
-Count = Annotated[int, Field(ge=0, le=MOST_CONSUMERS)]
+from tidegate.model.fields import Count, Duration, Name, Section, Share
+from tidegate.model.schedule import ScheduledMinimum
 
 
 class Thresholds(Section):
@@ -20,6 +19,12 @@ class Thresholds(Section):
     """The size never goes below this. With 0, an idle virtual cluster stops all its consumers."""
     max_consumers: Count | None = None
     """The size never goes above this."""
+    fallback_consumers: Count = 1
+    """The size rises to this once readings have been unknown for longer than `max_delay`."""
+    schedule: tuple[ScheduledMinimum, ...] = ()
+    """Minimums for known events."""
+    start_from: Literal["earliest", "latest"] = "earliest"
+    """Where the group starts on a partition for which it has no commit."""
     headroom: Annotated[Share, Field(le=10)] = 0.0
     """A fixed share added to what the rules find."""
     priority: int = 0
@@ -52,8 +57,8 @@ class ThresholdSet(Section):
         """Every value under its dotted key, such as `virtual_clusters.main.max_delay`."""
         values = {f"budget.{key}": value for key, value in self.budget.model_dump().items()}
         for name, thresholds in self.virtual_clusters.items():
-            for key, value in thresholds.model_dump().items():
-                values[f"virtual_clusters.{name}.{key}"] = value
+            own = thresholds.model_dump() | {"schedule": "; ".join(map(str, thresholds.schedule)) or None}
+            values |= {f"virtual_clusters.{name}.{key}": value for key, value in own.items()}
         return values
 
     def only(self, names: Iterable[str]) -> "ThresholdSet":
@@ -72,7 +77,7 @@ class Difference(NamedTuple):
     after: Any
 
     def __str__(self) -> str:
-        before, after = ("unset" if value is None else str(value).lower() for value in self[1:])
+        before, after = ("unset" if value is None else json.dumps(value).strip('"') for value in self[1:])
         return f"{self.key}: {before} -> {after}"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from coordinator.simulator.scenario import Scenario
 from tidegate.errors import InputError, likely_fix
-from tidegate.model.thresholds import MOST_CONSUMERS
+from tidegate.model.fields import MOST_CONSUMERS
 from tidegate.model.units import parse_duration, parse_share, write_duration, write_share
 
 Settings = Mapping[str, float]
