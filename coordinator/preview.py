@@ -3,10 +3,11 @@
 import logging
 import time
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from coordinator.daemon.observe import Lags
+from coordinator.daemon.observe import Lags, LagWatcher
 from coordinator.daemon.plan_store import PlanStore
 from coordinator.daemon.planning import Observation, plan_round
 from coordinator.daemon.thresholds import ThresholdKeeper
@@ -15,10 +16,7 @@ from coordinator.sizing.decide import decide
 from coordinator.sizing.memory import Memory
 from coordinator.views.text import progress
 from metrics.fleet import read_fleet
-from metrics.kafka_lag import read_lag
 from tidegate.errors import InputError, ServiceError, likely_fix
-from tidegate.kafka.access import KafkaAccess
-from tidegate.kafka.admin import KafkaAdmin
 from tidegate.model.config import Config
 from tidegate.model.plan import Plan
 from tidegate.model.thresholds import ThresholdSet
@@ -40,10 +38,10 @@ def plan_from_readings(config: Config, path: Path) -> Plan:
 
 
 def plan_for_group(config: Config, group: str, seconds: float) -> Plan:
-    with KafkaAdmin(KafkaAccess.from_settings(config.kafka)) as admin:
-        if group not in (known := admin.group_names()):
+    with closing(LagWatcher(config)) as kafka:
+        if group not in (known := kafka.admin.group_names()):
             raise InputError(f"Kafka has no consumer group '{group}'. {likely_fix(group, known)}")
-        return _watch(admin, config, config.thresholds(), Observation(lags=Lags(0, {})), {}, seconds)
+        return _watch(kafka, config, config.thresholds(), Observation(lags=Lags(0, {})), {}, seconds)
 
 
 def plan_for_config(config: Config, seconds: float) -> Plan:
@@ -59,13 +57,13 @@ def plan_for_config(config: Config, seconds: float) -> Plan:
         if "consul" in config.model_fields_set:
             raise
         log.info("The config names no Consul, and none is at %s, so the file's thresholds apply.", consul.url)
-    with KafkaAdmin(KafkaAccess.from_settings(config.kafka)) as admin:
-        plan = _watch(admin, config, keeper.current, seen, memories, seconds)
+    with closing(LagWatcher(config)) as kafka:
+        plan = _watch(kafka, config, keeper.current, seen, memories, seconds)
     return replace(plan, alerts=(*keeper.alerts(), *plan.alerts))
 
 
 def _watch(
-    admin: KafkaAdmin,
+    kafka: LagWatcher,
     config: Config,
     thresholds: ThresholdSet,
     seen: Observation,
@@ -76,9 +74,8 @@ def _watch(
     with progress("Watching the lag") as show:
         for number in range(readings):
             time.sleep(READ_EVERY if number else 0)
-            groups = read_lag(admin, config)
             plan, memories = plan_round(
-                config, replace(seen, lags=Lags(time.time(), groups)), thresholds, memories
+                config, replace(seen, lags=kafka.read_or_fail()), thresholds, memories
             )
             show((number + 1) / readings)
     return plan

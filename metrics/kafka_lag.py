@@ -21,6 +21,7 @@ class GroupLag:
     topics: tuple[str, ...] | None = None
     partitions: tuple[PartitionReading, ...] | None = None
     problem: str | None = None
+    under_replicated: bool = False
 
 
 def select_topics(config: Config, topics: Collection[str]) -> dict[str, list[str]]:
@@ -58,9 +59,13 @@ def read_lag(admin: KafkaAdmin, config: Config) -> dict[str, GroupLag]:
             selected[name] = sorted(_topics_in_use(described.get(group), commits[group]) & topics.keys())
     spans = admin.spans({topic: topics[topic] for chosen in selected.values() for topic in chosen})
 
+    tenants = {
+        topic: tenant_of(topic, config.topic_template) for chosen in selected.values() for topic in chosen
+    }
+
     def partition(key: Partition, group: str) -> PartitionReading:
         start, end = spans.get(key, (None, None))
-        return PartitionReading(*key, start, commits[group].get(key), end)
+        return PartitionReading(*key, start, commits[group].get(key), end, tenants[key[0]])
 
     lags = {}
     for name, group in groups.items():
@@ -72,7 +77,12 @@ def read_lag(admin: KafkaAdmin, config: Config) -> dict[str, GroupLag]:
             continue
         keys = [(topic, number) for topic in chosen for number in sorted(topics[topic].leaders)]
         members = described[group].members if group in described else None
-        lags[name] = GroupLag(members, chosen, tuple(partition(key, group) for key in keys))
+        lags[name] = GroupLag(
+            members,
+            chosen,
+            tuple(partition(key, group) for key in keys),
+            under_replicated=any(topics[topic].under_replicated for topic in chosen),
+        )
     return lags
 
 

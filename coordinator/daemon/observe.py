@@ -5,6 +5,7 @@ import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from metrics.kafka_details import Details
 from metrics.kafka_lag import GroupLag, read_lag
 from scalers.base import Consumers, Scaler
 from scalers.processes import Processes
@@ -30,24 +31,29 @@ class Lags:
 
 
 class LagWatcher:
-    """Turns a Kafka outage into unknown readings."""
-
     def __init__(self, config: Config) -> None:
-        self._config = config
-        self._admin = KafkaAdmin(KafkaAccess.from_settings(config.kafka))
+        access = KafkaAccess.from_settings(config.kafka)
+        self._config, self.admin = config, KafkaAdmin(access)
+        self._details = Details(access, self.admin)
         self._outage = Outage(log, "Kafka answers again.")
 
+    def read_or_fail(self) -> Lags:
+        groups, now = read_lag(self.admin, self._config), time.time()
+        return Lags(now, self._details.add_to(groups, now))
+
     def read(self) -> Lags:
+        """Turns a Kafka outage into unknown readings."""
         try:
-            groups = read_lag(self._admin, self._config)
-            self._outage.succeeded()
+            lags = self.read_or_fail()
         except ServiceError as error:
             self._outage.failed(error)
-            groups = dict.fromkeys(self._config.virtual_clusters, GroupLag(problem=str(error)))
-        return Lags(time.time(), groups, self._outage.problem)
+            unknown = dict.fromkeys(self._config.virtual_clusters, GroupLag(problem=str(error)))
+            return Lags(time.time(), unknown, str(error))
+        self._outage.succeeded()
+        return lags
 
     def close(self) -> None:
-        self._admin.close()
+        self.admin.close()
 
 
 def scaler_for(name: str, config: Config, fleet: Fleet) -> Scaler | None:
@@ -84,7 +90,9 @@ def _found_running(consumers: Consumers, lag: GroupLag) -> int:
 
 def _reading(lag: GroupLag, consumers: Consumers | None, asked: int | None) -> VirtualClusterReading:
     if consumers is None:
-        return VirtualClusterReading(lag.members, lag.partitions, problem=lag.problem)
+        return VirtualClusterReading(
+            lag.members, lag.partitions, under_replicated=lag.under_replicated, problem=lag.problem
+        )
     return VirtualClusterReading(
         consumers=consumers.running,
         partitions=lag.partitions,
@@ -92,6 +100,7 @@ def _reading(lag: GroupLag, consumers: Consumers | None, asked: int | None) -> V
         speed=consumers.speed,
         batch_overhead=consumers.batch_overhead,
         splits_partitions=consumers.splits_partitions,
+        under_replicated=lag.under_replicated,
         problem=lag.problem,
     )
 

@@ -46,7 +46,9 @@ def plan_round(
         )
         placement = place(wanted, seen.fleet.nodes, previous)
     virtual_clusters = {
-        name: replace(own, alerts=(*own.alerts, *_consumer_alerts(name, config, seen.fleet, placement)))
+        name: replace(
+            own, alerts=_joined(own.alerts, tuple(_consumer_alerts(name, config, seen.fleet, placement)))
+        )
         for name, own in plan.virtual_clusters.items()
     }
     plan = replace(
@@ -110,6 +112,12 @@ def _present(name: str, fleet: Fleet, previous: Mapping[str, NodePlan]) -> int:
         return sum(node.virtual_clusters.get(name, Assignment(0)).processes for node in previous.values())
     services = (report.virtual_clusters.get(name) for report in fleet.nodes.values())
     return sum(service.present for service in services if service)
+
+
+def _joined(from_rules: tuple[Reason, ...], from_nodes: tuple[Reason, ...]) -> tuple[Reason, ...]:
+    """Where both raise the same alert, the nodes know the cause."""
+    known = {alert.code for alert in from_nodes}
+    return (*(alert for alert in from_rules if alert.code not in known), *from_nodes)
 
 
 def _consumer_alerts(name: str, config: Config, fleet: Fleet, placement: Placement) -> Iterator[Reason]:

@@ -10,6 +10,7 @@ from typing import Protocol
 from coordinator.daemon.election import Election
 from coordinator.daemon.journal import Journal
 from coordinator.daemon.observe import LagWatcher
+from coordinator.daemon.places import PlaceKeeper
 from coordinator.daemon.plan_store import PlanStore, StoredPlan
 from coordinator.daemon.planning import Observation, plan_round, reading_of, versioned
 from coordinator.daemon.recording import Recorder
@@ -70,6 +71,7 @@ class LiveRun:
         self._recorder = recorder
         self._config, self._exposition, self._journal = config, exposition, Journal(exposition)
         self._kafka, self._consul = LagWatcher(config), Consul(config.consul)
+        self._places = PlaceKeeper(self._kafka.admin)
         self._plans = PlanStore(self._consul)
         self._thresholds = ThresholdKeeper(self._consul, config.thresholds())
         self._election = Election(self._consul)
@@ -115,16 +117,27 @@ class LiveRun:
                 lags=lags, fleet=read_fleet(self._consul), in_force=stored.plan, settling=settling
             )
             self._last_inputs, self._last_term = (seen, self._memories), began
-            self._decide_and_apply(seen, self._memories, stored)
+            self._decide_and_apply(seen, self._memories, stored, keep_places=True)
         if self._recorder:  # after the plan is out, so that a slow disk does not delay it
             self._recorder.append(reading_of(self._config, seen, self._thresholds.current))
         return lags.problem
 
     def _decide_and_apply(
-        self, seen: Observation, memories: Mapping[str, Memory], stored: StoredPlan
+        self,
+        seen: Observation,
+        memories: Mapping[str, Memory],
+        stored: StoredPlan,
+        *,
+        keep_places: bool = False,
     ) -> None:
         plan, memories = plan_round(self._config, seen, self._thresholds.current, memories)
         plan = versioned(replace(plan, alerts=(*self._thresholds.alerts(), *plan.alerts)), stored.plan)
+        if keep_places and self._election.lease.held():  # first, so that a woken consumer finds its place
+            empty = (name for name, lag in seen.lags.groups.items() if lag.members == 0)
+            groups = {
+                self._config.group_of(name): (plan.virtual_clusters[name], memories[name]) for name in empty
+            }
+            self._places.keep(groups, seen.lags.time)
         guard = self._election.lease.guard()  # asked for only now, because observing took time
         published = guard and self._plans.publish(plan, memories, self._config.daemon.interval, stored, guard)
         if not published:

@@ -33,7 +33,11 @@ class ThresholdKeeper:
 
     def alerts(self) -> Iterator[Reason]:
         if problem := self._stored.problem:
-            yield Reason("invalid_thresholds", f"{problem} The last good thresholds stay in force.")
+            yield Reason(
+                "invalid_thresholds",
+                f"{problem} The last good thresholds stay in force.",
+                "tidegate config rollback",
+            )
 
     def watch(self, changed: Callable[[], None], stop: threading.Event) -> None:
         def take(_: Entry | None) -> None:

@@ -20,7 +20,7 @@ def happenings(flow: Flow) -> Iterator[Reason]:
         )
 
 
-def conditions(name: str, flow: Flow, demand: Demand, speed: float | None) -> Iterator[Reason]:
+def conditions(flow: Flow, demand: Demand, speed: float | None) -> Iterator[Reason]:
     if flow.unreadable:
         named = ", ".join(f"{seen.topic}:{seen.partition}" for seen in flow.unreadable[:3])
         yield Reason(
@@ -34,6 +34,7 @@ def conditions(name: str, flow: Flow, demand: Demand, speed: float | None) -> It
             "hot_partition",
             f"{_named(demand.hot)} takes {rate} events/s, and one consumer handles {say_number(speed or 0)}. "
             "More consumers cannot help it. Spread its keys over more partitions.",
+            f"kafka-topics.sh --describe --topic {demand.hot[0].seen.topic}",
         )
     if demand.stuck:
         worst = max(demand.stuck, key=lambda track: track.stalled)
@@ -49,12 +50,13 @@ def conditions(name: str, flow: Flow, demand: Demand, speed: float | None) -> It
     if at_risk:
         left, track = min(at_risk, key=lambda pair: pair[0])
         text = f"Retention will remove unread events of {track.name} in {say_duration(left)}. Lengthen it."
-        yield Reason("retention_risk", text, f"tidegate why {name}")
+        yield Reason("retention_risk", text)
 
 
 def late(flow: Flow, delay: float, max_delay: float, catch_up: float | None) -> Reason:
     worst = max(flow.tracks, key=lambda track: track.delay() or 0)
-    text = f"The oldest event, in {worst.name}, has waited {say_duration(delay)} of {say_duration(max_delay)} allowed."
+    waited = f"{say_duration(delay)} of the {say_duration(max_delay)} allowed"
+    text = f"The oldest event, in {worst.name}, has waited {waited}."
     by_tenant: dict[str, float] = {}
     for track in flow.tracks:
         tenant = track.seen.tenant or track.seen.topic
@@ -74,7 +76,7 @@ def _time_left(track: Track) -> float | None:
     if closing > 0 and track.seen.start is not None:
         left = (track.position - track.seen.start) / closing
         gaining = track.mean_handling - track.mean_arriving
-        # Retention removes whole segments, so the start's pace says little until the backlog is a real part of the log.
+        # Retention removes whole segments, so the start's pace says little about a small backlog.
         if track.waiting * 10 >= track.end - track.seen.start and (
             gaining <= 0 or left < track.waiting / gaining
         ):

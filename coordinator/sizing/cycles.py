@@ -46,7 +46,7 @@ class Cycle(NamedTuple):
 
 
 def _find_period(bins: tuple[float, ...]) -> int:
-    # Roots keep one large burst from deciding it, and differences keep a slow drift from looking like a cycle.
+    # Roots keep one large burst from deciding it. Differences keep a drift from looking like a cycle.
     level = np.sqrt(np.array(bins))
     change = level[2:] - level[:-2]
     size = len(change)

@@ -1,4 +1,4 @@
-"""The arrival rate to expect. Several simple guesses compete, and each counts by how right it has lately been."""
+"""The arrival rate to expect. Simple guesses compete, and each counts by how right it has been."""
 
 import math
 from statistics import fmean

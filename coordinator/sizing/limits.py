@@ -35,7 +35,7 @@ def minimum(thresholds: Thresholds, now: float, lead: float) -> int:
 
 
 def within_partitions(proposal: Proposal, partitions: int, work: float, *, short: bool) -> Proposal:
-    """`work` is the load, in consumers. `short` is whether the delay, and not just headroom, asks for more."""
+    """`work` is the load, in consumers. `short` is whether the delay, not just headroom, asks for more."""
     if proposal.consumers <= partitions:
         return proposal
     text = (

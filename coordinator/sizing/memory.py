@@ -38,5 +38,6 @@ class Memory:
     waiting_at_commit: int = 0
     losing_for: int = 0
     """Commits in a row at which more was waiting than at the one before."""
+    grew_while_still: bool = False
     wanted: int | None = None
     last_resize: Resize | None = None

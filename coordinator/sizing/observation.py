@@ -11,6 +11,7 @@ from coordinator.sizing.learning import learn
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.offsets import Context, Mark
 from coordinator.sizing.projection import Backlog
+from coordinator.sizing.rules import Surplus
 from tidegate.model.reading import VirtualClusterReading
 from tidegate.model.thresholds import Thresholds
 
@@ -81,7 +82,9 @@ def observe(
     capacity = Capacity() if seen.splits_partitions else Capacity(flow.partitions, wanted.largest_share)
     if elapsed or memory.study.resizes.size is None:
         _learn(memory, seen, flow, wanted, capacity, size, now, elapsed, calm=calm)
-    speed, is_a_floor = usable_speed(memory, seen, thresholds)
+    unknown_before, (speed, is_a_floor) = speed is None, usable_speed(memory, seen, thresholds)
+    if unknown_before:
+        wanted = demand(flow, speed, max_delay, splits_partitions=seen.splits_partitions)
 
     # Advice is not tied to the pace at which the readings were taken, and an outage is no round.
     interval = min(elapsed, max_delay / 4) if seen.asked is None or after_a_gap else elapsed
@@ -120,6 +123,7 @@ def _learn(
         memory.gain = memory.gain._replace(trial=None)
         return
     if was is not None and was != running:
+        memory.surplus = Surplus()
         growth = capacity.of(running) / capacity.of(was) if was else 1.0
         memory.gain = gain.on_resize(memory.gain, was, running, before.speed.throughput, growth)
     if memory.gain.trial or memory.gain.ceiling:

@@ -87,7 +87,7 @@ class Context(NamedTuple):
 
 
 def weight(elapsed: float, memory: float, age: float) -> float:
-    """A new sample's share of a running mean. Until the mean is as old as its memory, it is a plain average."""
+    """A new sample's share of a running mean. While the mean is young, it is a plain average."""
     return max(-math.expm1(-elapsed / memory), elapsed / age)
 
 

@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from coordinator.sizing.offsets import Mark
@@ -24,7 +25,7 @@ class Backlog(NamedTuple):
     """At least two, and the last is now."""
 
     def due(self, seconds: float, delay: float, rate: float) -> float:
-        """What must be done `seconds` from now for nothing to wait past `delay`, if `rate` goes on arriving."""
+        """What must be done in `seconds` for nothing to wait past `delay`, if `rate` goes on arriving."""
         if seconds >= delay:
             return self.waiting + rate * (seconds - delay)
         marks = self.arrivals
@@ -35,12 +36,12 @@ class Backlog(NamedTuple):
         return self.waiting - (marks[-1].total - arrived)
 
     def age(self) -> float | None:
-        """Of the oldest event, if all were handled in order. None if that is further back than is remembered."""
+        """Of the oldest event, if all were handled in order. None if that is before the first mark."""
         marks = self.arrivals
         done = marks[-1].total - self.waiting
         if not self.waiting:
             return 0.0
-        for (began, before), (ended, after) in zip(marks, marks[1:], strict=False):  # noqa: RUF007
+        for (began, before), (ended, after) in pairwise(marks):
             if before <= done < after:
                 return marks[-1].time - began - (ended - began) * (done - before) / (after - before)
         return None

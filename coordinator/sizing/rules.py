@@ -139,7 +139,7 @@ def _grow(now: Situation) -> Verdict:
     if now.near_the_top or now.losing:
         rate = max(rate, outlook.near + max(piled_up - aim, 0) / (GROWTH_LASTS * lead))
 
-    # What is overdue by then is lost anyway. A long backlog gets longer, or most of the cost would be start-up.
+    # A long backlog is given longer to drain, or most of what is paid for would be start-up.
     first = now.interval
     if (overdue := backlog.due(ready, now.max_delay, outlook.near) - done) > 0:
         behind = overdue / max(outlook.near, now.workforce.rate, now.speed)
@@ -167,7 +167,8 @@ def _grow(now: Situation) -> Verdict:
         return Verdict(now.size, Reason("catching_up", text), needed)
     text = (
         f"{_load(now)} With {now.size}, and {waiting} waiting, the wait could pass the "
-        f"{say_duration(now.max_delay)} allowed. More take {say_duration(ready)} to help, and {needed} keep the delay."
+        f"{say_duration(now.max_delay)} allowed. More take {say_duration(ready)} to help, "
+        f"and {needed} keep the delay."
     )
     return Verdict(now.padded(needed), Reason("falling_behind", text), needed)
 
@@ -180,7 +181,7 @@ def _shrink(now: Situation, surplus: Surplus) -> Verdict:
     spare = now.size - (wanted := now.padded(needed))
     if spare <= 0 or wanted > now.running:
         waiting = say_count(round(now.backlog.waiting), "event")
-        text = f"{_load(now)} With {waiting} waiting, {now.size} keep the wait under {say_duration(now.max_delay)}."
+        text = f"{_load(now)} With {waiting} waiting, the delay is kept at a size of {now.size}."
         kept = Surplus(surplus.idle * math.exp(-now.interval / 75), rate)
         return Verdict(now.size, Reason("on_time", text), min(needed, now.size), kept)
 

@@ -36,6 +36,8 @@ def study_speed(
 ) -> tuple[float | None, SpeedStudy]:
     if not flow.handling or study.seconds is None:
         waited = 0.0 if flow.handling else None if study.seconds is None else study.seconds + elapsed
+        if flow.handling and speed is None and not study.at_least:
+            study = study._replace(at_least=_busiest(flow, splits))
         return speed, study._replace(
             seconds=waited, saturated=flow.saturated and (waited == 0 or study.saturated)
         )
@@ -56,10 +58,14 @@ def study_speed(
         at_least = min(at_least, speed)
     elif measured >= THROUGHPUT_MEMORY or speed is None:
         # An idle consumer's throughput is only the arrival rate, so it may raise the speed, never lower it.
-        busiest = 0.0 if splits else max((track.mean_handling for track in flow.tracks), default=0.0)
-        at_least = max(at_least, throughput / running, busiest)
+        at_least = max(at_least, throughput / running, _busiest(flow, splits))
         spread *= math.exp(-seconds / (10 * MEMORY))
         if speed is not None and throughput / running > speed * (1 + 2 * spread):
             speed = throughput / running
     busy_for = study.busy_for + seconds if saturated else 0.0
     return speed, SpeedStudy(0.0, flow.saturated, throughput, measured, evidence, spread, at_least, busy_for)
+
+
+def _busiest(flow: Flow, splits: bool) -> float:
+    """A partition has one consumer, so that consumer handles at least as much as the partition shows."""
+    return 0.0 if splits else max((track.mean_handling for track in flow.tracks), default=0.0)

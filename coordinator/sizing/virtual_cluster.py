@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from coordinator.sizing import alerts, limits
 from coordinator.sizing.forecast import Outlook
+from coordinator.sizing.futility import only_what_helps
 from coordinator.sizing.limits import Proposal
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.observation import Observed, observe, timings, unsettle, usable_speed
@@ -19,7 +20,6 @@ from tidegate.model.units import say_count, say_duration, say_number, write_shar
 
 LOSING_COMMITS = 3
 PROBE_AFTER_DELAYS, PROBE_STEP = 5, 0.15
-OVERDUE_STARTUPS, OVERDUE_SECONDS = 3, 120.0
 MOST_CAUTION = 0.25
 
 
@@ -44,7 +44,7 @@ def assess(
     observed = observe(seen, thresholds, memory, size, now)
     flow = observed.flow
     proposal, needed = _propose(seen, thresholds, memory, observed, size, now)
-    proposal = _only_what_helps(proposal, seen, memory, observed, size, now)
+    proposal = only_what_helps(proposal, seen, memory, observed, size, now)
     if flow.partitions and not seen.splits_partitions:
         work = (flow.arriving or 0.0) / (observed.speed or math.inf)
         proposal = limits.within_partitions(proposal, flow.partitions, work, short=needed > flow.partitions)
@@ -61,7 +61,7 @@ def assess(
     delay, catch_up = flow.delay(), None
     raised = [
         *(each for _, each in memory.notices.values()),
-        *alerts.conditions(name, flow, observed.demand, observed.speed),
+        *alerts.conditions(flow, observed.demand, observed.speed),
     ]
     if delay is not None and delay > thresholds.max_delay:
         catch_up = _catch_up(observed, memory.outlook, proposal.consumers, size, thresholds.max_delay)
@@ -99,7 +99,7 @@ def _blind(
         size, (Reason("unknown", f"The lag is unknown, so the size stays at {size}."),), (alert,)
     )
     if size < thresholds.fallback_consumers and (blind := now - memory.blind_since) > thresholds.max_delay:
-        text = f"The lag has been unknown for {say_duration(blind)}, so it rises to {thresholds.fallback_consumers}."
+        text = f"The lag has been unknown for {say_duration(blind)}, so it rises to its fallback size."
         proposal = proposal.moved_to(thresholds.fallback_consumers, "fallback", text, alert=True)
     least = limits.minimum(thresholds, now, sum(timings(memory, thresholds.max_delay)))
     proposal = limits.within_thresholds(name, proposal, thresholds, least, short=False)
@@ -143,8 +143,10 @@ def _propose(
         )
     if observed.speed_is_a_floor:
         proposal = _feeling_its_way(proposal, thresholds, memory, observed, size)
-    if consumers < (hot := len(observed.demand.hot)):
-        proposal = proposal.moved_to(hot, "hot_partition", f"Each of {hot} hot partitions needs a consumer.")
+    if (hot := len(observed.demand.hot)) and proposal.consumers < (kept := max(hot, min(size, hot + 1))):
+        proposal = proposal.moved_to(
+            kept, "hot_partition", f"A hot partition needs a consumer, so {kept} stay."
+        )
     return proposal, needed
 
 
@@ -227,7 +229,7 @@ def _feeling_its_way(
     proposal: Proposal, thresholds: Thresholds, memory: Memory, observed: Observed, size: int
 ) -> Proposal:
     """With no speed to go by, it at most doubles, and it tries a few fewer after a long calm."""
-    at_least = f"A consumer's speed is not known yet, only that it is at least {say_number(observed.speed or 0)} events/s."
+    at_least = f"A consumer's speed is known only to be {say_number(observed.speed or 0)} events/s or more."
     if proposal.consumers > (doubled := max(2 * size, 1)):
         return proposal.moved_to(doubled, "learning", f"{at_least} So it goes no further than {doubled}.")
     if proposal.consumers == size > 1 and memory.calm_for >= PROBE_AFTER_DELAYS * max(
@@ -240,43 +242,6 @@ def _feeling_its_way(
     return (
         proposal if proposal.consumers != size else replace(proposal, reasons=(Reason("learning", at_least),))
     )
-
-
-def _only_what_helps(
-    proposal: Proposal, seen: VirtualClusterReading, memory: Memory, observed: Observed, size: int, now: float
-) -> Proposal:
-    running, orders = seen.consumers or 0, memory.study.resizes.orders
-    if (ceiling := memory.gain.ceiling) and observed.calm and proposal.consumers >= ceiling.trial.before:
-        trial = ceiling.trial
-        text = (
-            f"Going from {trial.before} to {trial.after} took throughput from {say_number(trial.throughput)} to only "
-            f"{say_number(ceiling.measured)} events/s, so the limit is elsewhere, such as in the destination. "
-            f"It stays at {trial.before}, and tries again in {say_duration(ceiling.until - now)}."
-        )
-        return proposal.moved_to(trial.before, "no_gain", text, alert=True)
-    if orders and (waited := now - orders[0].time) > max(
-        OVERDUE_STARTUPS * observed.startup, OVERDUE_SECONDS
-    ):
-        text = f"{size - running} of the {size} asked for are not running after {say_duration(waited)}, so no more are asked for."
-        return proposal.moved_to(
-            min(proposal.consumers, size), "unschedulable", text, "tidegate status", alert=True
-        )
-    if observed.demand.standing_still and proposal.consumers > size > 0:
-        # More may not help a group that commits nothing, so it is not multiplied round after round.
-        stalled = max(track.stalled for track in observed.flow.tracks)
-        if stalled > OVERDUE_STARTUPS * observed.lead or running < size:
-            text = f"Nothing has been committed for {say_duration(stalled)}, so more consumers would not help yet."
-            return proposal.moved_to(
-                size if seen.asked is not None else min(proposal.consumers, 2 * size), "standing_still", text
-            )
-        return (
-            proposal
-            if proposal.consumers <= 2 * size
-            else proposal.moved_to(
-                2 * size, "standing_still", "Nothing is being committed, so it only doubles."
-            )
-        )
-    return proposal
 
 
 def _catch_up(

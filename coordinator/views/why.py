@@ -15,12 +15,19 @@ def explain(name: str, plan: Plan, other_alerts: Sequence[Reason], now: float) -
     if own.observe_only:
         sentences.append("It is only observed, so nothing is started or stopped.")
     sentences += [*_backlog(own), *(reason.text for reason in own.reasons)]
+    if own.startup is not None:
+        pause = "" if own.pause is None else f", and a resize stops the group for {say_duration(own.pause)}"
+        sentences.append(f"A consumer takes {say_duration(own.startup)} to start{pause}.")
     if resize := own.last_resize:
         change = f"from {resize.before} to {resize.after}, {say_duration(max(now - resize.time, 0))} ago"
         sentences.append(
             f"The last change was {change}: {' '.join(reason.text for reason in resize.reasons)}"
         )
     sentences += [f"Alert {alert.code}: {alert.text}" for alert in (*own.alerts, *plan.alerts, *other_alerts)]
+    commands = dict.fromkeys(
+        each.command for each in (*own.alerts, *own.reasons, *plan.alerts) if each.command
+    )
+    sentences += [f"Next: {command}" for command in commands]
     return list(map(printable, sentences))
 
 

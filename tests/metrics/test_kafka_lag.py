@@ -37,8 +37,8 @@ def test_offsets_of_each_partition_and_a_new_topic(site, kafka):
     site.send(acme, range(10), partitions=2)
     site.admin.commit(site.group, {(acme, 0): 3})
     assert lag_of(site).partitions == (
-        PartitionReading(acme, 0, 0, 3, 5),
-        PartitionReading(acme, 1, 0, None, 5),
+        PartitionReading(acme, 0, 0, 3, 5, "acme"),
+        PartitionReading(acme, 1, 0, None, 5, "acme"),
     )
     globex = site.create_topic("globex")
     assert (lag_of(site).topics, lag_of(site).members) == ((acme, globex), 0)
@@ -80,4 +80,4 @@ def test_one_unreadable_group_does_not_blind_the_others():
         None,
         True,
     )
-    assert lags["fine"].partitions == (PartitionReading("acme.x", 0, 0, 1, 4),)
+    assert lags["fine"].partitions == (PartitionReading("acme.x", 0, 0, 1, 4, "acme"),)

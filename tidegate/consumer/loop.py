@@ -3,14 +3,16 @@
 import logging
 import threading
 import time
+from collections.abc import Mapping
 from typing import Any
 
-from kafka import KafkaConsumer
+from kafka import KafkaConsumer, OffsetAndMetadata
 from kafka import errors as kafka_errors
 from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.structs import MemberState
 
 from tidegate.agent.orders import AgentLink
+from tidegate.consumer.backlog import Fetched, Partition
 from tidegate.consumer.handling import Handling
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import KafkaAccess
@@ -20,8 +22,8 @@ from tidegate.model.reports import ConsumerReport
 
 log = logging.getLogger(__name__)
 
-BATCH_SECONDS = 0.5  # of work, which keeps commits fresh and rebalances short
-MOST_RECORDS = 5000
+SLICE_SECONDS = 0.5  # of work between commits, which keeps them fresh and rebalances short
+MOST_RECORDS = 100_000  # more than one fetch holds, so that a poll returns every partition's share
 UPKEEP_SECONDS = 1.0
 
 
@@ -33,6 +35,7 @@ class ConsumerLoop:
         self._commits = Outage(log, "Commits work again.")
         self._topics: tuple[str, ...] = ()
         self._joined = False
+        self._fetched = Fetched()
 
     def run(self, stop: threading.Event) -> None:
         with KafkaAdmin(self._access) as admin:
@@ -70,17 +73,32 @@ class ConsumerLoop:
             if time.monotonic() >= upkeep_due:
                 self._upkeep(consumer)
                 upkeep_due = time.monotonic() + UPKEEP_SECONDS
-            held_back = self._handling.held_back(consumer.assignment())
-            consumer.resume(*(consumer.paused() - held_back))
-            most = min(max(int((self._handling.speed or 0) * BATCH_SECONDS), 1), MOST_RECORDS)
             began = time.process_time()
-            batch = consumer.poll(timeout_ms=250, max_records=most)
-            for partition, offset in self._handling.handle(batch, stop, time.process_time() - began).items():
-                if partition in consumer.assignment():
-                    consumer.seek(partition, offset)
-                    consumer.pause(partition)
+            self._poll(consumer)
+            batch = self._fetched.take(max(int((self._handling.speed or 0) * SLICE_SECONDS), 1))
+            unhandled = self._handling.handle(batch, stop, time.process_time() - began)
+            self._put_back(consumer, unhandled)
             if batch:
                 self._commit(consumer)  # before the next poll, which is where partitions are given up
+
+    def _poll(self, consumer: Any) -> None:
+        """Fetches only once the last fetch is handled. Until then a poll just keeps up with the group."""
+        assigned = consumer.assignment()
+        paused = assigned if self._fetched else self._handling.held_back(assigned)
+        consumer.pause(*paused)
+        consumer.resume(*(assigned - paused))
+        records = consumer.poll(timeout_ms=0 if self._fetched else 250, max_records=MOST_RECORDS)
+        # A partition that is no longer paused was given up, and perhaps assigned afresh.
+        kept = consumer.assignment() & consumer.paused()
+        moved = {each: offset for each, offset in self._fetched.next_offsets().items() if each not in kept}
+        self._put_back(consumer, moved)
+        self._fetched.add({each: own for each, own in records.items() if each not in moved})
+
+    def _put_back(self, consumer: Any, offsets: Mapping[Partition, int]) -> None:
+        for partition, offset in offsets.items():
+            self._fetched.drop(partition)
+            if partition in consumer.assignment():
+                consumer.seek(partition, offset)
 
     def _upkeep(self, consumer: Any) -> None:
         if (topics := self._link.topics()) != self._topics and topics:
@@ -94,8 +112,13 @@ class ConsumerLoop:
 
     def _commit(self, consumer: Any) -> None:
         """A commit that fails is covered by the next one. At worst, another member repeats the events."""
+        assigned, unhandled = consumer.assignment(), self._fetched.next_offsets()
         try:
-            consumer.commit(timeout_ms=self._timeout_ms)
+            offsets = {each: unhandled.get(each, consumer.position(each, timeout_ms=0)) for each in assigned}
+            known = {
+                each: OffsetAndMetadata(offset) for each, offset in offsets.items() if offset is not None
+            }
+            consumer.commit(known, timeout_ms=self._timeout_ms)
             self._commits.succeeded()
         except (kafka_errors.CommitFailedError, kafka_errors.RebalanceInProgressError):
             pass

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka import errors as kafka_errors
+from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.net.compat import KafkaNetClient
 
 from tidegate.errors import ServiceError
@@ -26,6 +27,7 @@ class Topic(NamedTuple):
     id: str
     """Tells a topic from an earlier one of the same name."""
     leaders: dict[int, int]
+    under_replicated: bool = False
 
 
 class Group(NamedTuple):
@@ -89,6 +91,7 @@ class KafkaAdmin:
             topic["name"]: Topic(
                 str(topic.get("topic_id") or ""),
                 {partition["partition_index"]: partition["leader_id"] for partition in topic["partitions"]},
+                any(len(each["isr_nodes"]) < len(each["replica_nodes"]) for each in topic["partitions"]),
             )
             for topic in self._call(lambda client: client.describe_topics())
             if not topic["is_internal"]
@@ -138,6 +141,17 @@ class KafkaAdmin:
         if not all(answer.done() for answer in asked):
             self.close()
         return spans
+
+    def retention(self, topics: Collection[str]) -> dict[str, float]:
+        """Seconds for which each topic keeps an event. One that keeps them for ever is left out."""
+        names = ["retention.ms", "cleanup.policy"]
+        asked = [ConfigResource(ConfigResourceType.TOPIC, topic, names) for topic in topics]
+        described = self._call(lambda client: client.describe_configs(asked, config_filter="all"))
+        return {
+            topic: int(own["retention.ms"]["value"]) / 1000
+            for topic, own in described.get("topic", {}).items()
+            if own and "delete" in own["cleanup.policy"]["value"] and int(own["retention.ms"]["value"]) > 0
+        }
 
     def create_topics(self, partitions: Mapping[str, int]) -> None:
         wanted = {name: {"num_partitions": count} for name, count in partitions.items()}

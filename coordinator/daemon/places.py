@@ -1,0 +1,49 @@
+"""Keeps the place of a group that has no consumers, since Kafka forgets an empty group's commits."""
+
+import logging
+from collections.abc import Mapping
+
+from coordinator.sizing.memory import Memory
+from tidegate.errors import ServiceError
+from tidegate.kafka.admin import KafkaAdmin, Partition
+from tidegate.logs import Outage
+from tidegate.model.plan import VirtualClusterPlan
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 1800.0  # well inside offsets.retention.minutes, which is a week by default
+
+
+def places_to_commit(memory: Memory, *, refresh: bool) -> dict[Partition, int]:
+    """What Kafka lacks: a commit that expired, or the first end seen by a group that starts there."""
+    return {
+        key: track.committed
+        for key, track in memory.tracks.items()
+        if track.anchored
+        and track.marks[-1].time == memory.time
+        and (refresh or track.seen.committed is None)
+    }
+
+
+class PlaceKeeper:
+    def __init__(self, admin: KafkaAdmin) -> None:
+        self._admin = admin
+        self._refreshed: dict[str, float] = {}
+        self._outage = Outage(log, "Idle groups' places are kept again.")
+
+    def keep(self, groups: Mapping[str, tuple[VirtualClusterPlan, Memory]], now: float) -> None:
+        """`groups` have no members. Kafka refuses the commit if one has joined meanwhile."""
+        self._refreshed = {group: at for group, at in self._refreshed.items() if now - at < REFRESH_SECONDS}
+        for group, (own, memory) in groups.items():
+            if own.observe_only or own.running or own.lag is None:
+                continue
+            refresh = own.consumers == 0 and group not in self._refreshed
+            try:
+                if places := places_to_commit(memory, refresh=refresh):
+                    self._admin.commit(group, places)
+                    self._outage.succeeded()
+            except ServiceError as error:
+                self._outage.failed(error)
+                return
+            if refresh:
+                self._refreshed[group] = now

@@ -1,0 +1,72 @@
+"""Facts that cost more than offsets do, and so are read only for the partitions that need them."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from metrics.kafka_lag import GroupLag
+from tidegate.errors import ServiceError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin, Partition
+from tidegate.kafka.peek import hold_records
+from tidegate.model.reading import PartitionReading
+
+SMALL_LAG = 1000
+STILL_FOR = 3.0  # seconds
+RETENTION_KEPT = 600.0
+Range = tuple[str, int, int, int]
+
+
+class Details:
+    def __init__(self, access: KafkaAccess, admin: KafkaAdmin) -> None:
+        self._access, self._admin = access, admin
+        self._first_seen: dict[Range, float] = {}
+        self._has_records: dict[Range, bool | None] = {}
+        self._retention: dict[str, tuple[float, float | None]] = {}
+
+    def add_to(self, lags: Mapping[str, GroupLag], now: float) -> dict[str, GroupLag]:
+        ranges = {found for lag in lags.values() for each in lag.partitions or () if (found := _unread(each))}
+        self._peek({each for each in ranges if each[3] - each[2] <= SMALL_LAG}, now)
+        self._read_retention({topic for topic, *_ in ranges}, now)
+
+        def detailed(seen: PartitionReading) -> PartitionReading:
+            if (unread := _unread(seen)) is None:
+                return seen
+            return replace(
+                seen, has_records=self._has_records.get(unread), retention=self._retention[seen.topic][1]
+            )
+
+        return {
+            name: replace(lag, partitions=tuple(map(detailed, lag.partitions))) if lag.partitions else lag
+            for name, lag in lags.items()
+        }
+
+    def _peek(self, ranges: set[Range], now: float) -> None:
+        """Consumers do not commit past a last transaction marker, so that lag never goes away by itself."""
+        self._first_seen = {each: self._first_seen.get(each, now) for each in ranges}
+        self._has_records = {each: known for each, known in self._has_records.items() if each in ranges}
+        due: dict[Partition, Range] = {
+            each[:2]: each
+            for each, since in self._first_seen.items()
+            if now - since >= STILL_FOR and each not in self._has_records
+        }
+        if due:
+            found = hold_records(self._access, {key: each[2:] for key, each in due.items()})
+            self._has_records |= {each: found.get(key) for key, each in due.items()}
+
+    def _read_retention(self, topics: set[str], now: float) -> None:
+        self._retention = {
+            topic: kept for topic, kept in self._retention.items() if now - kept[0] < RETENTION_KEPT
+        }
+        if missing := topics - self._retention.keys():
+            found = {}
+            with suppress(ServiceError):  # the login may lack the right, and sizing works without it
+                found = self._admin.retention(missing)
+            self._retention |= {topic: (now, found.get(topic)) for topic in missing}
+
+
+def _unread(seen: PartitionReading) -> Range | None:
+    if seen.start is None or seen.end is None:
+        return None
+    first = max(seen.committed or 0, seen.start)
+    return (seen.topic, seen.partition, first, seen.end) if first < seen.end else None
