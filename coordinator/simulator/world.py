@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-USUAL_LATE_GOAL = 0.001
-TIGHT_LATE_GOAL = 0.01
+from coordinator.sizing.observation import late_goal
 
 
 class Outage(NamedTuple):
@@ -32,9 +31,7 @@ class World:
     outage: Outage | None = None
 
     def late_goal(self, max_delay: float) -> float:
-        """Where a new consumer cannot arrive within the delay, some surprises must make events late."""
-        tight = self.startup + self.pause + self.interval > max_delay
-        return TIGHT_LATE_GOAL if tight else USUAL_LATE_GOAL
+        return late_goal(self.startup + self.pause + self.interval, max_delay)
 
     def is_out(self, second: int) -> bool:
         return self.outage is not None and self.outage.start <= second < self.outage.end

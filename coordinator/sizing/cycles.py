@@ -1,6 +1,7 @@
 """Load that repeats, daily or sooner."""
 
 import math
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,17 @@ class Cycle(NamedTuple):
         span, size = max(math.ceil(seconds / BIN), 1), len(self.bins)
         starts = (size - back * self.period for back in range(1, min(size // self.period, CYCLES_USED) + 1))
         return [self.bins[start : start + span] for start in starts]
+
+    def steady_rate(self, delay: float) -> float:
+        """The least constant rate that would have handled the last two cycles within `delay`."""
+        bins = self.bins[-2 * self.period :]
+        totals = list(accumulate(bins, initial=0.0))
+        stretches = (
+            (after - totals[start], width)
+            for start in range(len(bins))
+            for width, after in enumerate(totals[start + 1 : start + 1 + self.period], start=1)
+        )
+        return max(totals[-1] / len(bins), *(events / (width + delay / BIN) for events, width in stretches))
 
 
 def _find_period(bins: tuple[float, ...]) -> int:

@@ -9,7 +9,7 @@ from coordinator.sizing.offsets import weight
 from coordinator.sizing.surprises import Surprises
 
 MEANS = (45.0, 180.0, 720.0, 2880.0)  # the memory of each running mean, in seconds
-TREND = 0.5
+TREND = 0.35  # of the horizon, as ramps flatten
 NEAR, FAR = 0.25, 3.5  # horizons, in lead times
 SCORE_MEMORY = 14400.0
 SHARPNESS = 12  # how strongly the best guess outweighs the others
@@ -18,12 +18,15 @@ ERROR_MEMORY = 7200.0
 PEAK_MEMORY = 86400.0
 
 # The margin, for where more consumers cannot start within the delay.
-UNCOVERED_SHARE = 0.011
-ERROR_SCALE, LEVEL_SCALE, PEAK_SCALE = 0.5, 0.04, 0.01
-FIRST_MARGIN, FIRST_CYCLE_MARGIN = 0.8, 1.0
-LATE_GOAL, LATE_WIDENING = 0.005, 0.4
+UNCOVERED_SHARE = 0.007
+ERROR_SCALE, LEVEL_SCALE, PEAK_SCALE = 0.17, 0.032, 0.002
+FIRST_MARGIN, FIRST_CYCLE_MARGIN = 0.6, 1.6
+LATE_GOAL, LATE_WIDENING = 0.005, 0.12
+RIDE_OUT_SHARE = 0.8  # of the delay
+HEAVIEST = 8.0  # times the usual rate; a flood that comes once must not set the margin for days
+LEAST_CYCLE_MARGIN = 1.5
 CYCLE_MUST_SAVE = 0.8
-SKILL, SKILL_DOWN = 2.0, 0.5
+SKILL, SKILL_DOWN = 8.0, 0.125
 
 
 class Check(NamedTuple):
@@ -55,6 +58,7 @@ class Waiting(NamedTuple):
 class Contest(NamedTuple):
     waiting: Waiting = Waiting()
     errors: tuple[float, ...] = (0.0,) * (len(MEANS) + 3)
+    """Of the latest rate, each running mean, the trend and the cycle."""
 
     def step(self, check: Check, horizon: float, elapsed: float, level: float) -> "Contest":
         waiting, due, span = self.waiting.step(check, horizon, elapsed)
@@ -64,13 +68,18 @@ class Contest(NamedTuple):
         norm = level + actual + 1e-9
         pairs = zip(self.errors, due.guesses, strict=True)
         return Contest(
-            waiting, tuple([error + ((actual - guess) ** 2 / norm - error) * share for error, guess in pairs])
+            waiting,
+            tuple([error + ((actual - guess) ** 2 / norm - error) * share for error, guess in pairs]),
         )
 
     def blend(self, guesses: tuple[float, ...]) -> float:
         best = min(self.errors) + 1e-12
         weights = [(best / (error + 1e-12)) ** SHARPNESS for error in self.errors]
         return float(sum([each * guess for each, guess in zip(weights, guesses, strict=True)]) / sum(weights))
+
+    @property
+    def trusts_trend(self) -> bool:
+        return self.errors[-2] < min(self.errors[:-2])
 
     @property
     def skill(self) -> float:
@@ -102,6 +111,10 @@ class Margin(NamedTuple):
     mean_highs: tuple[float, float] = (0.0, 0.0)
     events: float = 0.0
     late_events: float = 0.0
+
+    @property
+    def late_share(self) -> float:
+        return self.late_events / self.events if self.events else 0.0
 
 
 class Forecast(NamedTuple):
@@ -136,15 +149,21 @@ def look_ahead(
             for mean, memory in zip(before.means, MEANS, strict=True)
         ]
     )
-    common = (rate, *means, max(means[0] + TREND * (means[0] - means[2]), 0.0))
+    lately = 2 * max(rate, *means[:2])  # so that one flood does not hold the slow means up for hours
+    common = (rate, *[min(mean, lately) for mean in means])
+    slope = (means[0] - means[1]) / (MEANS[1] - MEANS[0])  # each mean trails a ramp by its memory
     contests, rates = [], []
     for contest, horizon in ((before.near, NEAR * horizons.lead), (before.far, FAR * horizons.lead)):
         earlier = cycle.ahead(horizon)
-        guesses = (*common, fmean(map(fmean, earlier)) if earlier else means[1])
+        trend = min(max(means[0] + slope * (MEANS[0] + TREND * horizon), 0.8 * min(rate, means[0])), lately)
+        guesses = (*common, trend, fmean(map(fmean, earlier)) if earlier else common[2])
         contests.append(contest.step(Check(now, total, guesses), horizon, elapsed, means[-1]))
         rates.append(contests[-1].blend(guesses))
     (near, far), skill = rates, contests[1].skill ** SKILL
-    to_grow_for = near + skill * (far - near)
+    rides_out = 0 < cycle.period * BIN <= horizons.lead + horizons.max_delay
+    if rides_out:  # the cycle is too short to follow
+        near = far = cycle.steady_rate(horizons.max_delay * RIDE_OUT_SHARE)
+    to_grow_for = far if far > near and contests[1].trusts_trend else near + skill * (far - near)
 
     margin = before.margin
     kept = math.exp(-elapsed / PEAK_MEMORY)
@@ -153,6 +172,8 @@ def look_ahead(
     )
     cyclic = max(to_grow_for, _cycle_peak(cycle, horizons)) if cycle.period else math.nan
     margin, high = _with_margin(margin, Check(now, total, (near, cyclic)), means[-1], elapsed, horizons)
+    if rides_out and horizons.exposure > 0:
+        high = max(map(fmean, cycle.ahead(horizons.exposure)))
     outlook = Outlook(
         latest=rate,
         near=near,
@@ -192,14 +213,15 @@ def _with_margin(
         error += (abs(actual - due.guesses[0]) - error) * weight(span, ERROR_MEMORY, waiting.age)
         peak = max(peak * math.exp(-span / PEAK_MEMORY), actual)
         if horizons.exposure > 0:
-            plain = plain.add((actual - due.guesses[0]) / due.guesses[2], actual * span, span)
+            counted = min(actual, HEAVIEST * level) * span
+            plain = plain.add((actual - due.guesses[0]) / due.guesses[2], counted, span)
             if not math.isnan(due.guesses[1]):
-                seasonal = seasonal.add((actual - due.guesses[1]) / due.guesses[3], actual * span, span)
+                seasonal = seasonal.add((actual - due.guesses[1]) / due.guesses[3], counted, span)
 
     high = near
     if horizons.exposure > 0:
         uncovered = UNCOVERED_SHARE * min(max(horizons.exposure / horizons.max_delay, 0.05), 1)
-        widened = 1 + LATE_WIDENING * min(late_events / (events or 1) / LATE_GOAL, 4)
+        widened = 1 + LATE_WIDENING * min(margin.late_share / LATE_GOAL, 4)
 
         def bound(base: float, surprises: Surprises, scale: float, first: float) -> float:
             extra = max(
@@ -209,7 +231,10 @@ def _with_margin(
 
         high = bound(near, plain, scales[0], FIRST_MARGIN)
         if not math.isnan(cyclic):
-            highs = (high, bound(cyclic, seasonal, scales[1], FIRST_CYCLE_MARGIN))
+            highs = (
+                high,
+                max(bound(cyclic, seasonal, scales[1], FIRST_CYCLE_MARGIN), LEAST_CYCLE_MARGIN * cyclic),
+            )
             share = -math.expm1(-elapsed / ERROR_MEMORY)
             mean_highs = (
                 mean_highs[0] + (highs[0] - mean_highs[0]) * share,

@@ -41,6 +41,7 @@ def learn(
     now: float,
     elapsed: float,
     *,
+    estimate: float | None,
     calm: bool,
 ) -> tuple[Learned, Study]:
     """While things are not `calm`, as when brokers restart, sizes are followed but nothing is learned."""
@@ -55,11 +56,13 @@ def learn(
         handled = flow.handling * elapsed
         sizes = (study.resizes.running or 0, running)
         lost = Pause(0.0, LONGEST_PAUSE)
-        if speed:
-            lost = add_to_pause(resizes.pause, elapsed, handled / speed, sizes, busy=handled < study.waiting)
+        if estimate:
+            lost = add_to_pause(
+                resizes.pause, elapsed, handled / estimate, sizes, busy=handled < study.waiting
+            )
         working_again = handled > 0 or not study.waiting
         over = working_again and now > resizes.noticed and now - elapsed >= resizes.changed + (pause or 0)
-        if over and speed and lost.least < LONGEST_PAUSE and (pause is not None or lost.least > 0):
+        if over and estimate and lost.least < LONGEST_PAUSE and (pause is not None or lost.least > 0):
             least = max(lost.least, 0.0)
             pause = corrected(least if pause is None else pause, least, max(lost.most, least))
         resizes, speed_study = resizes._replace(pause=None if over else lost), speed_study.disturbed()

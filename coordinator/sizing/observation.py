@@ -17,6 +17,7 @@ from tidegate.model.thresholds import Thresholds
 
 USUAL_STARTUP, USUAL_PAUSE = 30.0, 5.0
 HELD_BACK, PAUSES_HELD_BACK = 0.04, 0.13  # of the delay, and of the pause
+WARINESS_HOLDS_BACK = 0.3  # of the delay, at most
 BATCH_SHARE = 0.25  # of the delay; Spark's work shows only when a batch ends
 SETTLING = 120.0  # seconds after Kafka was last in trouble
 NOTICE_SECONDS = 900.0
@@ -33,6 +34,8 @@ class Observed(NamedTuple):
     pause: float
     interval: float
     deadline: float
+    wariness: float
+    """Rises from 0 to 1 as the share of late events nears and passes its goal."""
     calm: bool
 
     @property
@@ -47,6 +50,11 @@ def timings(memory: Memory, max_delay: float) -> tuple[float, float]:
         min(USUAL_STARTUP, max_delay / 2) if startup is None else startup,
         min(USUAL_PAUSE, max_delay / 10) if pause is None else pause,
     )
+
+
+def late_goal(lead: float, max_delay: float) -> float:
+    """The share of events that may be late. It is higher where more consumers cannot come in time."""
+    return 0.01 if lead > max_delay else 0.001
 
 
 def unsettle(memory: Memory, thresholds: Thresholds, now: float) -> None:
@@ -81,7 +89,18 @@ def observe(
     wanted = demand(flow, speed, max_delay, splits_partitions=seen.splits_partitions)
     capacity = Capacity() if seen.splits_partitions else Capacity(flow.partitions, wanted.largest_share)
     if elapsed or memory.study.resizes.size is None:
-        _learn(memory, seen, flow, wanted, capacity, size, now, elapsed, calm=calm)
+        _learn(
+            memory,
+            seen,
+            flow,
+            wanted,
+            capacity,
+            size,
+            now,
+            elapsed,
+            estimate=memory.learned.speed or thresholds.rate,
+            calm=calm,
+        )
     unknown_before, (speed, is_a_floor) = speed is None, usable_speed(memory, seen, thresholds)
     if unknown_before:
         wanted = demand(flow, speed, max_delay, splits_partitions=seen.splits_partitions)
@@ -90,10 +109,14 @@ def observe(
     interval = min(elapsed, max_delay / 4) if seen.asked is None or after_a_gap else elapsed
     startup, pause = timings(memory, max_delay)
     held_back = HELD_BACK * max_delay + PAUSES_HELD_BACK * pause + memory.skew
-    deadline = max(
-        max_delay - held_back - (BATCH_SHARE * max_delay if seen.batch_overhead else 0), max_delay / 4
+    held_back += BATCH_SHARE * max_delay if seen.batch_overhead else 0.0
+    lead = interval + startup + pause
+    wariness = min(max(memory.forecast.margin.late_share / late_goal(lead, max_delay) - 0.5, 0.0), 1.0)
+    held_back += wariness * min(max(max_delay - held_back - lead, 0.0), WARINESS_HOLDS_BACK * max_delay)
+    deadline = max(max_delay - held_back, max_delay / 4)
+    observed = Observed(
+        flow, wanted, capacity, speed, is_a_floor, startup, pause, interval, deadline, wariness, calm
     )
-    observed = Observed(flow, wanted, capacity, speed, is_a_floor, startup, pause, interval, deadline, calm)
     if elapsed and flow.arriving is not None:
         _follow_load(memory, observed, max_delay, now, elapsed)
     elif not memory.arrivals:
@@ -113,11 +136,14 @@ def _learn(
     now: float,
     elapsed: float,
     *,
+    estimate: float | None,
     calm: bool,
 ) -> None:
     before = memory.study
     teaches = calm and not (wanted.standing_still and before.resizes.pause is None)
-    memory.learned, memory.study = learn(memory.learned, before, seen, flow, size, now, elapsed, calm=teaches)
+    memory.learned, memory.study = learn(
+        memory.learned, before, seen, flow, size, now, elapsed, estimate=estimate, calm=teaches
+    )
     was, running = before.resizes.running, memory.study.resizes.running or 0
     if not calm:
         memory.gain = memory.gain._replace(trial=None)

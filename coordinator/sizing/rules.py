@@ -15,20 +15,22 @@ from tidegate.model.plan import Reason
 from tidegate.model.units import say_count, say_duration, say_number
 
 # Times are in lead times: a round, a start-up and a pause.
-LOOK_FURTHER = 0.13
-GROWTH_DRAINS_IN, SHRINK_DRAINS_IN = 14.0, 20.0
-GROWTH_LASTS, SHRINK_LASTS = 4.0, 0.9
-REST_AFTER_GROWTH = 0.3
-IDLE_CREDIT = 0.08
+LOOK_FURTHER = 0.66
+GROWTH_DRAINS_IN, SHRINK_DRAINS_IN = 25.0, 20.0
+GROWTH_LASTS, SHRINK_LASTS = 3.5, 1.8
+TOP_DRAINS_IN = 2.0
+REST_AFTER_GROWTH = 0.18
+IDLE_CREDIT = 0.2
 # The backlog to aim for, as a share of the delay that is free to use.
-AIM_AFTER_GROWTH, AIM_AFTER_SHRINK = 0.75, 1.2
+AIM_AFTER_GROWTH, AIM_AFTER_SHRINK = 0.55, 1.1
 # In forecast errors. Under a steady load there are none, so the size settles at or above the rate.
-GROW_ABOVE, SHRINK_BELOW = 0.9, 1.7
-FLOOR_AFTER_GROWTH, FLOOR_AFTER_SHRINK = 0.7, 0.63
-CATCH_UP_DELAYS, CATCH_UP_ROOT = 0.4, 0.3
-PAUSE_PRICE, STARTUP_PRICE = 0.22, 0.08
+GROW_ABOVE, SHRINK_BELOW = 0.55, 6.0
+FLOOR_AFTER_GROWTH, FLOOR_AFTER_SHRINK = 0.88, 0.3
+CATCH_UP_DELAYS, CATCH_UP_ROOT = 0.25, 0.3
+PAUSE_PRICE, STARTUP_PRICE = 0.2, 0.04
 BUSY_RESIZES = 24.0  # an hour; a shrink costs more as this nears, and past it, it waits
-WORTH_ANOTHER_PAUSE = 1.33  # times the size, while more are already starting
+WARY_GROWTH = 0.2
+WORTH_ANOTHER_PAUSE = 1.45  # times the size, while more are already starting
 ADVICE_LOOKS_AHEAD = 30.0  # delays
 
 
@@ -45,6 +47,7 @@ class Situation:
     max_delay: float
     deadline: float
     """The delay, less what is held back for all that the model leaves out."""
+    wariness: float
     startup: float
     pause: float
     interval: float
@@ -52,8 +55,10 @@ class Situation:
     most: int
     underused: bool
     """Consumers were seen to idle, whatever the lag says."""
+    followed: bool
+    """Whether the plan is applied round by round. Advice cannot count on a later correction."""
     losing: bool
-    """Nobody follows the plan round by round, and the backlog keeps growing."""
+    """It is advice, and the backlog keeps growing."""
     resizes_per_hour: float
 
     @property
@@ -119,9 +124,8 @@ def _at_risk(now: Situation) -> bool:
     if now.losing:
         seconds = ADVICE_LOOKS_AHEAD * now.max_delay
         return rate * seconds < backlog.due(seconds, now.deadline, outlook.to_grow_for)
-    return now.size == 0 or (
-        now.near_the_top and rate < outlook.near and backlog.waiting > rate * now.interval
-    )
+    crowded = now.near_the_top and backlog.waiting > now.max_delay / 4 * rate
+    return now.size == 0 or (crowded and rate < outlook.near + backlog.waiting / (TOP_DRAINS_IN * lead))
 
 
 def _grow(now: Situation) -> Verdict:
@@ -135,8 +139,10 @@ def _grow(now: Situation) -> Verdict:
         + GROW_ABOVE * outlook.error * (1 - outlook.skill)
         + (piled_up - aim) / (GROWTH_DRAINS_IN * lead)
     )
-    rate = max(rate, FLOOR_AFTER_GROWTH * now.floor)
-    if now.near_the_top or now.losing:
+    rate = max(rate * (1 + WARY_GROWTH * now.wariness), FLOOR_AFTER_GROWTH * now.floor)
+    if now.near_the_top:
+        rate = max(rate, outlook.near + piled_up / (TOP_DRAINS_IN * lead))
+    if now.losing:
         rate = max(rate, outlook.near + max(piled_up - aim, 0) / (GROWTH_LASTS * lead))
 
     # A long backlog is given longer to drain, or most of what is paid for would be start-up.
@@ -215,14 +221,14 @@ def _least_rate(now: Situation) -> float:
     excess = backlog.waiting + outlook.near * (pause - AIM_AFTER_SHRINK * now.free_delay)
     rate = max(
         arriving + excess / (SHRINK_DRAINS_IN * lead),
-        arriving - SHRINK_BELOW * outlook.error,
+        arriving - SHRINK_BELOW * outlook.error * now.followed,
         FLOOR_AFTER_SHRINK * now.floor,
         backlog.due(lead, now.deadline, outlook.high) / max(now.interval + now.startup - pause, now.interval),
     )
     if backlog.due(pause, now.deadline, arriving) > 0:
         return now.rate_of(now.size)
     if now.near_the_top:
-        rate = max(rate, outlook.near)
+        rate = max(rate, outlook.near + backlog.waiting / (TOP_DRAINS_IN * lead))
     last = max(lead * (1 + SHRINK_LASTS), now.deadline)
     for step in range(1, 9):
         seconds = 2 * pause + (last - 2 * pause) * step / 8

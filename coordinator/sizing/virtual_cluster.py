@@ -214,12 +214,14 @@ def _situation(
         outlook=outlook,
         max_delay=thresholds.max_delay,
         deadline=observed.deadline,
+        wariness=observed.wariness,
         startup=observed.startup,
         pause=observed.pause,
         interval=observed.interval,
         headroom=thresholds.headroom,
         most=most,
         underused=idled and resizes.pause is None and not flow.saturated,
+        followed=seen.asked is not None,
         losing=seen.asked is None and memory.losing_for >= LOSING_COMMITS,
         resizes_per_hour=resizes.per_hour,
     )
@@ -230,6 +232,8 @@ def _feeling_its_way(
 ) -> Proposal:
     """With no speed to go by, it at most doubles, and it tries a few fewer after a long calm."""
     at_least = f"A consumer's speed is known only to be {say_number(observed.speed or 0)} events/s or more."
+    if proposal.consumers > size and not any(track.behind for track in observed.flow.tracks):
+        return Proposal(size, (Reason("learning", f"{at_least} No commit has fallen behind."),))
     if proposal.consumers > (doubled := max(2 * size, 1)):
         return proposal.moved_to(doubled, "learning", f"{at_least} So it goes no further than {doubled}.")
     if proposal.consumers == size > 1 and memory.calm_for >= PROBE_AFTER_DELAYS * max(
