@@ -49,12 +49,14 @@ class Cycle(NamedTuple):
         """The least constant rate that would have handled the last two cycles within `delay`."""
         bins = self.bins[-2 * self.period :]
         totals = list(accumulate(bins, initial=0.0))
-        stretches = (
-            (after - totals[start], width)
-            for start in range(len(bins))
-            for width, after in enumerate(totals[start + 1 : start + 1 + self.period], start=1)
+        return max(
+            totals[-1] / len(bins),
+            *(
+                (totals[end] - totals[start]) / (end - start + delay / BIN)
+                for start in range(len(bins))
+                for end in range(start + 1, min(start + self.period, len(bins)) + 1)
+            ),
         )
-        return max(totals[-1] / len(bins), *(events / (width + delay / BIN) for events, width in stretches))
 
 
 def _find_period(bins: tuple[float, ...]) -> int:

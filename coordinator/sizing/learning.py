@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from coordinator.sizing.flow import Flow
-from coordinator.sizing.resizes import Pause, Resizes, add_to_pause, corrected, follow_size
+from coordinator.sizing.resizes import Pause, Resizes, add_to_pause, follow_size, pause_after
 from coordinator.sizing.speed import SpeedStudy, study_speed
 from tidegate.model.reading import Measure, Speed, VirtualClusterReading
 
@@ -62,9 +62,8 @@ def learn(
             )
         working_again = handled > 0 or not study.waiting
         over = working_again and now > resizes.noticed and now - elapsed >= resizes.changed + (pause or 0)
-        if over and estimate and lost.least < LONGEST_PAUSE and (pause is not None or lost.least > 0):
-            least = max(lost.least, 0.0)
-            pause = corrected(least if pause is None else pause, least, max(lost.most, least))
+        if over and estimate and lost.least < LONGEST_PAUSE:
+            pause = pause_after(pause, lost)
         resizes, speed_study = resizes._replace(pause=None if over else lost), speed_study.disturbed()
     speed, speed_study = study_speed(
         speed, speed_study, flow, running, elapsed, splits=seen.splits_partitions

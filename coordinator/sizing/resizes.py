@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 BUSY_MEMORY = 1800.0  # seconds
+LONGEST_FIRST_LESSON = 600.0
 TOLERANCE = 0.5  # seconds; a measurement this close to the estimate confirms it
 
 
@@ -17,6 +18,8 @@ class Pause(NamedTuple):
 
     least: float = 0.0
     most: float = 0.0
+    busy: bool = True
+    """Whether work was waiting throughout. If not, `most` has idle time in it."""
 
 
 class Resizes(NamedTuple):
@@ -75,12 +78,22 @@ def _without_first(orders: list[Order], count: int) -> list[Order]:
 
 
 def corrected(estimate: float | None, least: float, most: float) -> float:
-    """Readings only bracket a time. An estimate inside the bracket stands. It rises sooner than it falls."""
+    """Readings only bracket a time. An estimate inside the bracket stands.
+
+    One long wait, as for a node that was missing, moves it only so far. A lasting change soon adds up.
+    """
     if estimate is None:
-        return most
+        return min(most, LONGEST_FIRST_LESSON)
     if estimate < least - TOLERANCE:
-        return (estimate + 3 * min(most, 2 * least)) / 4
-    return (estimate + most) / 2 if estimate > most + TOLERANCE else estimate
+        return min((estimate + 3 * min(most, 2 * least)) / 4, 3 * estimate + 30)
+    return (estimate + 3 * most) / 4 if estimate > most + TOLERANCE else estimate
+
+
+def pause_after(estimate: float | None, lost: Pause) -> float | None:
+    least = max(lost.least, 0.0)
+    if estimate is not None:
+        return corrected(estimate, least, max(lost.most, least))
+    return (least + max(lost.most, least)) / 2 if lost.busy else least or None
 
 
 def add_to_pause(pause: Pause, elapsed: float, worked: float, sizes: tuple[int, int], *, busy: bool) -> Pause:
@@ -89,4 +102,5 @@ def add_to_pause(pause: Pause, elapsed: float, worked: float, sizes: tuple[int, 
     return Pause(
         pause.least + (elapsed - worked / fewest if busy else min(elapsed - worked / fewest, 0.0)),
         pause.most + elapsed - worked / most,
+        pause.busy and busy,
     )

@@ -2,6 +2,8 @@
 
 A backlog may use the delay that it is allowed. The size grows only when waiting one more round would
 make events late, and shrinks only when consumers idle and that has paid for the resize.
+
+The constants were fitted on public traces, and checked on others. docs/measurements.md has the method.
 """
 
 import math
@@ -28,6 +30,8 @@ GROW_ABOVE, SHRINK_BELOW = 0.55, 6.0
 FLOOR_AFTER_GROWTH, FLOOR_AFTER_SHRINK = 0.88, 0.3
 CATCH_UP_DELAYS, CATCH_UP_ROOT = 0.25, 0.3
 PAUSE_PRICE, STARTUP_PRICE = 0.2, 0.04
+IDLE_WITHIN = 0.25  # of a round; a backlog that is gone by then counts as none
+IDLE_FADES_IN = 75.0  # seconds
 BUSY_RESIZES = 24.0  # an hour; a shrink costs more as this nears, and past it, it waits
 WARY_GROWTH = 0.2
 WORTH_ANOTHER_PAUSE = 1.45  # times the size, while more are already starting
@@ -188,11 +192,11 @@ def _shrink(now: Situation, surplus: Surplus) -> Verdict:
     if spare <= 0 or wanted > now.running:
         waiting = say_count(round(now.backlog.waiting), "event")
         text = f"{_load(now)} With {waiting} waiting, the delay is kept at a size of {now.size}."
-        kept = Surplus(surplus.idle * math.exp(-now.interval / 75), rate)
+        kept = Surplus(surplus.idle * math.exp(-now.interval / IDLE_FADES_IN), rate)
         return Verdict(now.size, Reason("on_time", text), min(needed, now.size), kept)
 
     unused = now.rate_of(now.size) - now.outlook.latest
-    idling = now.underused or now.backlog.waiting <= unused * now.interval / 4 + 1e-6
+    idling = now.underused or now.backlog.waiting <= unused * now.interval * IDLE_WITHIN + 1e-6
     surplus = Surplus(surplus.idle + spare * now.interval * idling, rate)
     price = PAUSE_PRICE * now.pause * wanted + STARTUP_PRICE * now.startup * spare
     price *= 1 + (now.resizes_per_hour / BUSY_RESIZES) ** 4

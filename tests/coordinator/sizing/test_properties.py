@@ -7,10 +7,12 @@ from hypothesis import strategies as st
 
 from coordinator.simulator.study import simulate
 from coordinator.simulator.world import Outage, World
+from coordinator.sizing.decide import decide
 from tests.coordinator.simulator.scenarios import scenario, waves
-from tests.support.readings import closed_loop, partitions, replay
+from tests.support.readings import closed_loop, partitions, replay, thresholds
 from tidegate.model.codec import decode, encode
 from tidegate.model.plan import VirtualClusterPlan
+from tidegate.model.reading import Reading
 from tidegate.model.reading import VirtualClusterReading as Seen
 
 offset = st.integers(0, 50) | st.integers(0, 2**62)
@@ -95,3 +97,25 @@ def test_an_outage_of_the_destination_does_not_multiply_the_consumers():
     tally = simulate(scenario([100] * 180, world)).tallies["main"]
     assert max(size for second, size in tally.sizes if second < 5800) <= 40
     assert tally.sizes[-1][1] <= 11
+
+
+def test_start_up_time_pause_and_speed_are_learned_and_followed_when_they_drift():
+    memories, arrived, done, ready_at, working, paused_until, learned = {}, 0.0, 0.0, [0], 1, 0, []
+    for second, rate in enumerate(np.repeat(waves(480, 2000, 9000), 60)):
+        speed, startup, pause = (1000, 20, 4) if second < 14_400 else (600, 60, 12)
+        if second % 10 == 0:
+            seen = Seen(
+                working, partitions((0, int(done), int(arrived))), len(ready_at), splits_partitions=True
+            )
+            plan, memories = decide(
+                Reading(second, {"main": seen}), thresholds(main={"max_delay": "3m"}), memories
+            )
+            learned.append(main := plan.virtual_clusters["main"])
+            ready_at = (ready_at + [second + startup] * main.consumers)[: main.consumers]
+        if (ready := sum(each <= second for each in ready_at)) != working:
+            working, paused_until = ready, second + pause
+        arrived += rate
+        done = min(done + working * speed * (second >= paused_until), arrived)
+    for plan, (speed, startup, pause) in ((learned[1439], (1000, 20, 4)), (learned[-1], (600, 60, 12))):
+        assert plan.speed == pytest.approx(speed, rel=0.02)
+        assert (plan.startup, plan.pause) == (pytest.approx(startup, abs=11), pytest.approx(pause, abs=4))
