@@ -25,9 +25,12 @@ def only_what_helps(
         )
 
     if observed.demand.standing_still and proposal.consumers > size > 0:
-        # One doubling shows whether more help. It must not multiply for as long as an outage lasts.
+        # One doubling, or the size for the load, shows whether more help. The backlog must not
+        # multiply it for as long as an outage lasts.
         stalled = max(track.stalled for track in observed.flow.tracks)
-        most = size if seen.asked is not None and memory.grew_while_still else 2 * size
+        doubled = size if seen.asked is not None and memory.grew_while_still else 2 * size
+        load = observed.demand.arriving / observed.speed if observed.speed else 0.0
+        most = max(doubled, observed.capacity.size_for(load))
         memory.grew_while_still = True
         if proposal.consumers > most:
             text = (

@@ -52,7 +52,7 @@ def review(gain: Gain, study: SpeedStudy, running: int, now: float) -> Gain:
     if (trial := gain.trial) is None or study.measured < VERDICT_AFTER:
         return gain
     gained = throughput - trial.throughput >= LEAST_GAIN * (trial.expected - trial.throughput)
-    if gained or study.busy_for == 0 or trial.expected < LEAST_GROWTH * trial.throughput:
+    if gained or not study.saturated or trial.expected < LEAST_GROWTH * trial.throughput:
         return Gain(retry_after=FIRST_RETRY if gained else gain.retry_after)
     if study.busy_for < VERDICT_AFTER:
         return gain

@@ -35,7 +35,7 @@ IDLE_FADES_IN = 75.0  # seconds
 BUSY_RESIZES = 24.0  # an hour; a shrink costs more as this nears, and past it, it waits
 WARY_GROWTH = 0.2
 WORTH_ANOTHER_PAUSE = 1.45  # times the size, while more are already starting
-ADVICE_LOOKS_AHEAD = 30.0  # delays
+ADVICE_LOOKS_AHEAD, ADVICE_CATCHES_UP_IN = 30.0, 5.0  # delays
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -147,13 +147,16 @@ def _grow(now: Situation) -> Verdict:
     if now.near_the_top:
         rate = max(rate, outlook.near + piled_up / (TOP_DRAINS_IN * lead))
     if now.losing:
-        rate = max(rate, outlook.near + max(piled_up - aim, 0) / (GROWTH_LASTS * lead))
+        drains_in = max(GROWTH_LASTS * lead, ADVICE_CATCHES_UP_IN * now.max_delay)
+        rate = max(rate, outlook.near + max(piled_up - aim, 0) / drains_in)
 
     # A long backlog is given longer to drain, or most of what is paid for would be start-up.
     first = now.interval
     if (overdue := backlog.due(ready, now.max_delay, outlook.near) - done) > 0:
         behind = overdue / max(outlook.near, now.workforce.rate, now.speed)
         first = max(first, CATCH_UP_DELAYS * now.max_delay, CATCH_UP_ROOT * math.sqrt(behind * lead))
+    if now.losing:
+        first = max(first, ADVICE_CATCHES_UP_IN * now.max_delay)
     last = max(now.deadline - now.pause, GROWTH_LASTS * lead, first)
     for step in range(9):
         seconds = first + (last - first) * (step / 8) ** 2
@@ -178,7 +181,7 @@ def _grow(now: Situation) -> Verdict:
     text = (
         f"{_load(now)} With {now.size}, and {waiting} waiting, the wait could pass the "
         f"{say_duration(now.max_delay)} allowed. More take {say_duration(ready)} to help, "
-        f"and {needed} keep the delay."
+        f"and {needed} {'work the backlog down' if overdue > 0 else 'keep the delay'}."
     )
     return Verdict(now.padded(needed), Reason("falling_behind", text), needed)
 

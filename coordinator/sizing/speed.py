@@ -37,7 +37,7 @@ def study_speed(
     if not flow.handling or study.seconds is None:
         waited = 0.0 if flow.handling else None if study.seconds is None else study.seconds + elapsed
         if flow.handling and speed is None and not study.at_least:
-            study = study._replace(at_least=_busiest(flow, splits))
+            study = study._replace(at_least=_busiest(flow, splits, first=True))
         return speed, study._replace(
             seconds=waited, saturated=flow.saturated and (waited == 0 or study.saturated)
         )
@@ -66,6 +66,10 @@ def study_speed(
     return speed, SpeedStudy(0.0, flow.saturated, throughput, measured, evidence, spread, at_least, busy_for)
 
 
-def _busiest(flow: Flow, splits: bool) -> float:
+def _busiest(flow: Flow, splits: bool, *, first: bool = False) -> float:
     """A partition has one consumer, so that consumer handles at least as much as the partition shows."""
-    return 0.0 if splits else max((track.mean_handling for track in flow.tracks), default=0.0)
+    if splits:
+        return 0.0
+    if first:  # one commit may cover more time than has been watched
+        return max((min(track.mean_handling, track.mean_arriving) for track in flow.tracks), default=0.0)
+    return max((track.mean_handling for track in flow.tracks), default=0.0)

@@ -1,7 +1,6 @@
 """One virtual cluster's round: the size that follows from its reading, within its limits."""
 
 import copy
-import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -46,8 +45,7 @@ def assess(
     proposal, needed = _propose(seen, thresholds, memory, observed, size, now)
     proposal = only_what_helps(proposal, seen, memory, observed, size, now)
     if flow.partitions and not seen.splits_partitions:
-        work = (flow.arriving or 0.0) / (observed.speed or math.inf)
-        proposal = limits.within_partitions(proposal, flow.partitions, work, short=needed > flow.partitions)
+        proposal = limits.within_partitions(proposal, flow, observed.speed)
     least = limits.minimum(thresholds, now, observed.lead)
     if not observed.calm:
         least = max(least, min(size, limits.most_consumers(thresholds)))

@@ -26,11 +26,12 @@ def test_a_backlog_that_will_clear_in_time_needs_nothing():
 
 
 def test_no_dead_band_keeps_22_consumers_on_24_partitions():
-    assert replay(KNOWN, steady(22, 23_000, 22_000, count=24, rounds=12))[-1].consumers == 24
+    plans = replay(KNOWN, steady(22, 23_000, 22_000, count=24, rounds=200))
+    assert (sizes(plans[11:]), "too_few_partitions" in alerts(plans)) == ({24}, False)
 
 
 def test_a_size_that_leaves_the_busiest_consumer_as_busy_is_skipped():
-    assert sizes(replay(KNOWN, steady(21, 22_500, 21_000, count=126, rounds=30))) == {21, 26}
+    assert sizes(replay(KNOWN, steady(21, 22_500, 21_000, count=126, rounds=90))) == {21, 26}
 
 
 @pytest.mark.parametrize("settings", [KNOWN, {}], ids=["rate given", "no rate"])
@@ -50,6 +51,7 @@ def test_consumers_beyond_the_partitions_are_not_bought():
     plan = replay(KNOWN, steady(2, 9000, 2000, count=4))[-1]
     assert (plan.consumers, "hot_partition" in codes(plan.alerts)) == (4, False)
     assert "a load of 9.0" in alert(plan, "too_few_partitions").text
+    assert alert(plan, "too_few_partitions").command.endswith("--topic acme.warehouse --partitions 18")
 
 
 def test_spark_can_go_beyond_the_partitions():
