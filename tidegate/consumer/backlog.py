@@ -1,5 +1,6 @@
 """Records that were fetched and are not yet handled."""
 
+import heapq
 from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,33 +9,41 @@ Partition = tuple[str, int]
 
 
 class Fetched:
-    """Gives out a like share of every partition. One at a time would leave the last to wait longest."""
+    """Gives out the oldest first. One partition at a time would leave the last to wait longest."""
 
     def __init__(self) -> None:
         self._records: dict[Partition, deque[Any]] = {}
-        self._turns: deque[Partition] = deque()
+        self._fetched_at: dict[Partition, float] = {}
 
     def __bool__(self) -> bool:
         return bool(self._records)
 
-    def add(self, records: Mapping[Partition, Sequence[Any]]) -> None:
-        turns = []
+    def add(self, records: Mapping[Partition, Sequence[Any]], now: float) -> None:
         for partition, own in records.items():
             self._records.setdefault(partition, deque()).extend(own)
-            turns += [((number + 0.5) / len(own), partition) for number in range(len(own))]
-        self._turns.extend(partition for _, partition in sorted(turns))
+            self._fetched_at[partition] = now
 
     def take(self, most: int) -> dict[Partition, list[Any]]:
         taken: dict[Partition, list[Any]] = {}
-        for _ in range(min(most, len(self._turns))):
-            partition = self._turns.popleft()
+        line = sorted(self._place(partition, 0) for partition in self._records)
+        for turn in range(1, most + 1):
+            if not line:
+                break
+            partition = heapq.heappop(line)[-1]
             taken.setdefault(partition, []).append(self._records[partition].popleft())
-        self._records = {partition: own for partition, own in self._records.items() if own}
+            if self._records[partition]:
+                heapq.heappush(line, self._place(partition, turn))
+            else:
+                self.drop(partition)
         return taken
 
     def drop(self, partition: Partition) -> None:
-        if self._records.pop(partition, None):
-            self._turns = deque(each for each in self._turns if each != partition)
+        self._records.pop(partition, None)
+        self._fetched_at.pop(partition, None)
 
     def next_offsets(self) -> dict[Partition, int]:
         return {partition: own[0].offset for partition, own in self._records.items()}
+
+    def _place(self, partition: Partition, turn: int) -> tuple[float, int, Partition]:
+        """A producer whose clock runs ahead must not put its events last for good."""
+        return min(self._records[partition][0].timestamp / 1000, self._fetched_at[partition]), turn, partition

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 SLICE_SECONDS = 0.5  # of work between commits, which keeps them fresh and rebalances short
 MOST_RECORDS = 100_000  # more than one fetch holds, so that a poll returns every partition's share
 UPKEEP_SECONDS = 1.0
+JOIN_WAIT_MS = 2000
 
 
 class ConsumerLoop:
@@ -74,25 +75,27 @@ class ConsumerLoop:
                 self._upkeep(consumer)
                 upkeep_due = time.monotonic() + UPKEEP_SECONDS
             began = time.process_time()
-            self._poll(consumer)
+            self._poll(consumer, stop)
             batch = self._fetched.take(max(int((self._handling.speed or 0) * SLICE_SECONDS), 1))
             unhandled = self._handling.handle(batch, stop, time.process_time() - began)
             self._put_back(consumer, unhandled)
             if batch:
                 self._commit(consumer)  # before the next poll, which is where partitions are given up
 
-    def _poll(self, consumer: Any) -> None:
-        """Fetches only once the last fetch is handled. Until then a poll just keeps up with the group."""
+    def _poll(self, consumer: Any, stop: threading.Event) -> None:
+        """A partition is fetched again only once its last fetch is handled."""
         assigned = consumer.assignment()
-        paused = assigned if self._fetched else self._handling.held_back(assigned)
+        paused = self._handling.held_back(assigned) | (assigned & self._fetched.next_offsets().keys())
         consumer.pause(*paused)
         consumer.resume(*(assigned - paused))
         records = consumer.poll(timeout_ms=0 if self._fetched else 250, max_records=MOST_RECORDS)
+        if not records:
+            _see_rebalance_through(consumer, stop)
         # A partition that is no longer paused was given up, and perhaps assigned afresh.
         kept = consumer.assignment() & consumer.paused()
         moved = {each: offset for each, offset in self._fetched.next_offsets().items() if each not in kept}
         self._put_back(consumer, moved)
-        self._fetched.add({each: own for each, own in records.items() if each not in moved})
+        self._fetched.add({each: own for each, own in records.items() if each not in moved}, time.time())
 
     def _put_back(self, consumer: Any, offsets: Mapping[Partition, int]) -> None:
         for partition, offset in offsets.items():
@@ -126,3 +129,14 @@ class ConsumerLoop:
             if isinstance(error, kafka_errors.BrokerResponseError) and not error.retriable:
                 raise
             self._commits.failed(ServiceError(f"Cannot commit to Kafka at {self._access.address} for now."))
+
+
+def _see_rebalance_through(consumer: Any, stop: threading.Event) -> None:
+    """kafka-python throws away a join that ends between two polls, and begins another rebalance.
+
+    A member that worked on meanwhile would so keep the whole group from ever committing. `poll` cannot
+    wait for the join alone, so this reaches past it.
+    """
+    coordinator = consumer._coordinator
+    while coordinator.need_rejoin() and not stop.is_set():
+        coordinator.poll(timeout_ms=JOIN_WAIT_MS)
