@@ -76,7 +76,7 @@ def run_both(folder: Path, scenario: Scenario, keda: Settings) -> tuple[Group, G
         started.callback(stop, processes, warden)
         for process in processes:
             process.wait_until(
-                lambda: all(group.consumers().running >= max(group.size_at(0), 1) for group in groups)
+                lambda: all((group.consumers().running or 0) >= max(group.size_at(0), 1) for group in groups)
             )
         producer = KafkaProducer(bootstrap_servers=sandbox.kafka.address, linger_ms=20, max_block_ms=10_000)
         started.callback(producer.close, timeout=10)

@@ -7,18 +7,24 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from coordinator.daemon.learned_store import LearnedStore
 from coordinator.daemon.observe import Lags, LagWatcher
+from coordinator.daemon.outside import Outside
+from coordinator.daemon.overrides import OverrideKeeper
 from coordinator.daemon.plan_store import PlanStore
 from coordinator.daemon.planning import Observation, plan_round
 from coordinator.daemon.thresholds import ThresholdKeeper
 from coordinator.readings_file import read_readings
 from coordinator.sizing.decide import decide
 from coordinator.sizing.memory import Memory
+from coordinator.tenancy.rosters import tidied
 from coordinator.views.text import progress
 from metrics.fleet import read_fleet
 from tidegate.errors import InputError, ServiceError, likely_fix
+from tidegate.installation import Installation
 from tidegate.model.config import Config
 from tidegate.model.plan import Plan
+from tidegate.model.reports import Fleet, Machine, PoolReport
 from tidegate.model.thresholds import ThresholdSet
 from tidegate.stores.consul import Consul
 
@@ -44,22 +50,47 @@ def plan_for_group(config: Config, group: str, seconds: float) -> Plan:
         return _watch(kafka, config, config.thresholds(), Observation(lags=Lags(0, {})), {}, seconds)
 
 
-def plan_for_config(config: Config, seconds: float) -> Plan:
-    """Starts from what the daemon has in Consul: its thresholds, its last plan and what it has learned."""
+def plan_for_config(installation: Installation, seconds: float) -> Plan:
+    """Starts from all that the daemon has in Consul: thresholds, orders, its plan and what it learned."""
+    config = installation.config
     consul, seen = Consul(config.consul), Observation(lags=Lags(0, {}))
-    keeper = ThresholdKeeper(consul, config.thresholds())
+    keeper, overrides = ThresholdKeeper(consul, config.thresholds()), OverrideKeeper(consul)
     memories: Mapping[str, Memory] = {}
     try:
         keeper.refresh()
-        stored = PlanStore(consul).read()
-        seen, memories = replace(seen, fleet=read_fleet(consul), in_force=stored.plan), stored.memories()
+        overrides.refresh()
+        in_force, now = PlanStore(consul).read().plan, time.time()
+        memories, fleet = LearnedStore(consul).memories(in_force, now), read_fleet(consul)
     except ServiceError:
         if "consul" in config.model_fields_set:
             raise
         log.info("The config names no Consul, and none is at %s, so the file's thresholds apply.", consul.url)
+    else:
+        outside = Outside(installation, leads=lambda: False).read()
+        seen = replace(
+            seen,
+            fleet=replace(
+                fleet,
+                workloads=outside.workloads,
+                pools=outside.pools | _local_pools(config, outside, in_force),
+            ),
+            in_force=in_force,
+            rosters=tidied(in_force.rosters, config) if in_force else {},
+            overrides=overrides.current(in_force, now),
+        )
     with closing(LagWatcher(config)) as kafka:
         plan = _watch(kafka, config, keeper.current, seen, memories, seconds)
-    return replace(plan, alerts=(*keeper.alerts(), *plan.alerts))
+    return replace(plan, alerts=(*keeper.alerts(), *overrides.alerts(), *plan.alerts))
+
+
+def _local_pools(config: Config, outside: Fleet, in_force: Plan | None) -> dict[str, PoolReport | str]:
+    """Their agents are the daemon's own children, so only its plan knows them."""
+    pools: dict[str, PoolReport | str] = {}
+    for name, own in (in_force.pools if in_force else {}).items():
+        if isinstance(report := outside.pools.get(name), PoolReport) and config.pools[name].local:
+            machines = tuple(Machine(id=key) for key in own.nodes)
+            pools[name] = replace(report, machines=machines, desired=len(machines))
+    return pools
 
 
 def _watch(
@@ -75,7 +106,7 @@ def _watch(
         for number in range(readings):
             time.sleep(READ_EVERY if number else 0)
             plan, memories = plan_round(
-                config, replace(seen, lags=kafka.read_or_fail()), thresholds, memories
+                config, replace(seen, lags=kafka.read_or_fail(seen.rosters)), thresholds, memories
             )
             show((number + 1) / readings)
     return plan

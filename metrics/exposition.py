@@ -2,11 +2,13 @@
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from tidegate.model.overrides import Kind
+from tidegate.model.plan import Plan, Stage, moves_under_way
 from tidegate.model.reports import RecorderHealth
 from tidegate.model.status import Status
 
@@ -98,6 +100,7 @@ class _StatusCollector:
         recorders = {"": self._recorder()} | {node: report.recorder for node, report in status.nodes.items()}
         yield from _gauges(VIRTUAL_CLUSTER, "virtual_cluster", virtual_clusters)
         yield from _gauges(NODE, "node", status.nodes)
+        yield from _fleet(status.plan or Plan(time=0))
         yield from _gauges(RECORDER, "node", recorders)
         yield GaugeMetricFamily(
             "tidegate_plan_version", "Version of the plan.", status.plan.version if status.plan else 0
@@ -115,14 +118,39 @@ class _StatusCollector:
             ("", alert.code) for alert in (*status.alerts, *(status.plan.alerts if status.plan else ()))
         )
         raised.update((name, alert.code) for name, own in virtual_clusters.items() for alert in own.alerts)
+        raised.update(
+            ("", each.code)
+            for own in (status.plan.pools if status.plan else {}).values()
+            for each in own.alerts
+        )
         alerts = GaugeMetricFamily(
             "tidegate_alerts",
-            "Alerts that are raised now. Those of the region have no virtual_cluster.",
+            "Alerts that are raised now. Those of the region and its pools have no virtual_cluster.",
             labels=("virtual_cluster", "code"),
         )
         for labels, count in raised.items():
             alerts.add_metric(labels, count)
         yield alerts
+
+
+def _fleet(plan: Plan) -> Iterator[Metric]:
+    yield from _gauges(
+        {"pool_cost_per_hour": ("What its nodes cost, at the config's prices.", "cost")}, "pool", plan.pools
+    )
+    nodes = GaugeMetricFamily("tidegate_pool_nodes", "A pool's nodes, by stage.", labels=("pool", "stage"))
+    for name, pool in plan.pools.items():
+        for stage in get_args(Stage):
+            nodes.add_metric((name, stage), pool.coming if stage == "coming" else pool.count(stage))
+    yield nodes
+    overrides = GaugeMetricFamily("tidegate_overrides", "Orders in force, by kind.", labels=("kind",))
+    for kind in get_args(Kind):
+        overrides.add_metric((kind,), sum(each.kind == kind for each in plan.overrides))
+    yield overrides
+    yield GaugeMetricFamily(
+        "tidegate_moves_under_way", "Tenants that are being moved.", len(moves_under_way(plan.rosters))
+    )
+    away = sum(each.away is not None for own in plan.rosters.values() for each in own.standings.values())
+    yield GaugeMetricFamily("tidegate_tenants_away", "Tenants that are served away from their home.", away)
 
 
 def _gauges(table: Table, label: str, subjects: Mapping[str, Any]) -> Iterator[Metric]:

@@ -4,11 +4,12 @@ import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
-from tidegate.errors import ServiceError
-from tidegate.kafka.admin import Group, KafkaAdmin, Partition, RefusedError
+from tidegate.errors import RefusedError, ServiceError
+from tidegate.kafka.admin import Group, KafkaAdmin, Partition
 from tidegate.model.config import Config
+from tidegate.model.plan import Roster, offshoots_in
 from tidegate.model.reading import PartitionReading
 from tidegate.model.topics import tenant_of
 
@@ -24,44 +25,58 @@ class GroupLag:
     under_replicated: bool = False
 
 
-def select_topics(config: Config, topics: Collection[str]) -> dict[str, list[str]]:
-    """The topics of each virtual cluster that names tenants or a pattern.
+class RegionLag(NamedTuple):
+    groups: dict[str, GroupLag]
+    newcomers: dict[str, str | None]
+    """Tenants that nothing serves, each with the virtual cluster whose group has commits for it, if any."""
 
-    Among those that have a consumer, a topic has one owner: its tenant's virtual cluster, or else
-    the first in the file whose pattern matches.
+
+def select_topics(
+    config: Config, topics: Collection[str], rosters: Mapping[str, Roster] | None = None
+) -> dict[str, list[str]]:
+    """The topics of each virtual cluster that names tenants or a pattern, and of each offshoot.
+
+    Among those that have a consumer, a topic has one home: its tenant's virtual cluster, or else
+    the first in the file whose pattern matches. The home's roster can send it elsewhere.
     """
+    rosters = rosters or {}
     clusters = {name: each for name, each in config.virtual_clusters.items() if each.selects_topics}
-    homes = {tenant: name for name, each in clusters.items() for tenant in each.tenants}
+    homes = {tenant: name for name, each in rosters.items() if name in clusters for tenant in each.adopted}
+    homes |= {tenant: name for name, each in clusters.items() for tenant in each.tenants}
+    away = {
+        (home, tenant): each.away for home, own in rosters.items() for tenant, each in own.standings.items()
+    }
     patterns = {name: re.compile(each.topic_pattern) for name, each in clusters.items() if each.topic_pattern}
-    selected: dict[str, list[str]] = {name: [] for name in clusters}
+    selected: dict[str, list[str]] = {
+        name: [] for name in (*clusters, *(each.name for each in offshoots_in(rosters)))
+    }
     for topic in sorted(topics):
-        home = homes.get(tenant_of(topic, config.topic_template) or "")
+        tenant = tenant_of(topic, config.topic_template) or ""
+        home = homes.get(tenant)
         matching = [name for name, pattern in patterns.items() if name != home and pattern.fullmatch(topic)]
         owned = False
         for name in [home, *matching] if home else matching:
             consumes = clusters[name].consumer is not None
             if not (consumes and owned):
-                selected[name].append(topic)
+                selected.setdefault(away.get((name, tenant)) or name, []).append(topic)
             owned |= consumes
     return selected
 
 
-def read_lag(admin: KafkaAdmin, config: Config) -> dict[str, GroupLag]:
+def read_lag(admin: KafkaAdmin, config: Config, rosters: Mapping[str, Roster] | None = None) -> RegionLag:
     """Raises a `ServiceError` only if nothing at all can be read."""
-    groups = {name: config.group_of(name) for name in config.virtual_clusters}
+    everything = config.with_offshoots(offshoots_in(rosters or {}))
+    groups = {name: everything.group_of(name) for name in everything.virtual_clusters}
     topics = admin.topics()
     # Commits are read before ends, so that a commit is never ahead of its end.
     commits, problems = _each_group(admin.commits, groups.values())
     described, _ = _each_group(admin.groups, commits)
-    selected = select_topics(config, topics)
+    selected = select_topics(config, topics, rosters)
     for name, group in groups.items():
         if name not in selected and group in commits:
             selected[name] = sorted(_topics_in_use(described.get(group), commits[group]) & topics.keys())
     spans = admin.spans({topic: topics[topic] for chosen in selected.values() for topic in chosen})
-
-    tenants = {
-        topic: tenant_of(topic, config.topic_template) for chosen in selected.values() for topic in chosen
-    }
+    tenants = {topic: tenant_of(topic, config.topic_template) for topic in topics}
 
     def partition(key: Partition, group: str) -> PartitionReading:
         start, end = spans.get(key, (None, None))
@@ -83,7 +98,22 @@ def read_lag(admin: KafkaAdmin, config: Config) -> dict[str, GroupLag]:
             tuple(partition(key, group) for key in keys),
             under_replicated=any(topics[topic].under_replicated for topic in chosen),
         )
-    return lags
+    open_homes = [name for name, own in config.virtual_clusters.items() if own.accepts_new_tenants]
+    if not open_homes or problems:  # a group that cannot be read may be a newcomer's home already
+        return RegionLag(lags, {})
+    served = {
+        tenants[topic] for name, own in selected.items() if _consumes(everything, name) for topic in own
+    }
+    earlier = {tenants.get(topic): name for name in open_homes for topic, _ in commits[groups[name]]}
+    return RegionLag(
+        lags, {each: earlier.get(each) for each in tenants.values() if each and each not in served}
+    )
+
+
+def _consumes(config: Config, name: str) -> bool:
+    """A pattern that is only watched takes nothing from anyone."""
+    own = config.virtual_clusters[name]
+    return own.consumer is not None or own.topic_pattern is None or own.accepts_new_tenants
 
 
 def _topics_in_use(group: Group | None, commits: Mapping[Partition, int]) -> frozenset[str]:

@@ -11,8 +11,12 @@ from tidegate.model.reports import Fleet
 class Consumers:
     """What a scaler knows of a virtual cluster's consumers."""
 
-    running: int
+    running: int | None
     starting: int = 0
+    asked: int | None = None
+    """The size in force, where that is kept outside the plan."""
+    resizable: bool = True
+    rolling_out: bool = False
     speed: float | None = None
     batch_overhead: float = 0.0
     splits_partitions: bool = False

@@ -1,107 +1,152 @@
 """Which node runs which processes. A pure function of what is wanted and what nodes report."""
 
-from collections import Counter
-from collections.abc import Mapping
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from tidegate.model.plan import Assignment, NodePlan
-from tidegate.model.reports import NodeReport
+from tidegate.model.reports import NodeReport, ServiceReport
+
+_IDLE = ServiceReport()
+Preference = tuple[bool, int, int, float, str]
 
 
 class Placement(NamedTuple):
     nodes: dict[str, NodePlan]
     unplaced: dict[str, int]
-    """Processes that no node can take, by virtual cluster."""
+    """Processes that no node is likely to start, by virtual cluster."""
+    homeless: dict[str, int]
+    """Those of them for which there is no room, so that more nodes would help."""
 
 
 def place(
-    wanted: Mapping[str, Assignment], reports: Mapping[str, NodeReport], previous: Mapping[str, NodePlan]
+    wanted: Mapping[str, Assignment],
+    reports: Mapping[str, NodeReport],
+    previous: Mapping[str, NodePlan],
+    drained: Collection[str] = (),
 ) -> Placement:
     """Processes stay where they are if they can. Earlier entries of `wanted` get free room first."""
-    board = _Board(reports)
-    for name, assignment in wanted.items():
-        board.keep(name, assignment.processes, previous)
-    unplaced = {}
-    for name, assignment in wanted.items():
-        if missing := board.fill(name, assignment.processes):
-            unplaced[name] = missing
-    nodes = {
-        node: NodePlan(
-            {
-                name: Assignment(count, wanted[name].topics)
-                for name, count in board.counts[node].items()
-                if count
-            }
-        )
-        for node in reports
-    }
-    return Placement(nodes, unplaced)
+    board = _Board(
+        wanted, {node: each for node, each in reports.items() if not (each.leaving or node in drained)}
+    )
+    board.keep(previous)
+    unplaced, homeless = {}, {}
+    for name in wanted:
+        unplaced[name], homeless[name] = board.fill(name)
+    shares: dict[str, dict[str, Assignment]] = {node: {} for node in reports}
+    for name, counts in board.counts.items():
+        for node, count in (+counts).items():
+            shares[node][name] = replace(wanted[name], processes=count)
+    nodes = {node: NodePlan(own, drain=node in drained) for node, own in shares.items()}
+    return Placement(nodes, dict(+Counter(unplaced)), dict(+Counter(homeless)))
 
 
-def why_not(name: str, report: NodeReport) -> str | None:
+def configured_name(name: str, assignment: Assignment) -> str:
+    """The virtual cluster whose consumer it runs."""
+    return assignment.offshoot.home if assignment.offshoot else name
+
+
+def why_not(name: str, assignment: Assignment, report: NodeReport) -> str | None:
     """Why a node takes no more of a virtual cluster's processes, whatever room it has."""
     if report.leaving:
         return "it is shutting down"
-    if name not in report.virtual_clusters:
-        return f"its config has no consumer for {name}"
-    return report.virtual_clusters[name].cannot_start or report.problem
+    if report.spark_worker:
+        return "it is a Spark worker"
+    if (configured := configured_name(name, assignment)) not in report.serves:
+        return f"its config has no consumer for {configured}"
+    return report.virtual_clusters.get(name, _IDLE).cannot_start or report.problem
 
 
 class _Board:
-    def __init__(self, reports: Mapping[str, NodeReport]) -> None:
-        self._reports = reports
-        self.counts: dict[str, Counter[str]] = {node: Counter() for node in reports}
+    def __init__(self, wanted: Mapping[str, Assignment], reports: Mapping[str, NodeReport]) -> None:
+        self._wanted, self._reports = wanted, reports
+        self._configured = {name: configured_name(name, each) for name, each in wanted.items()}
+        self.counts: dict[str, Counter[str]] = {name: Counter() for name in wanted}
+        self._in_zone: dict[str, Counter[str | None]] = {name: Counter() for name in wanted}
         self._free = {node: report.units for node, report in reports.items()}
 
-    def keep(self, name: str, wanted: int, previous: Mapping[str, NodePlan]) -> None:
+    def keep(self, previous: Mapping[str, NodePlan]) -> None:
+        held: dict[str, dict[str, int]] = defaultdict(dict)
         for node, report in self._reports.items():
-            service = report.virtual_clusters.get(name)
-            if service is None or report.leaving:
-                continue
-            present = service.present
             # A node that has no plan yet may be running an earlier one, from before Consul was emptied.
             planned = (
-                previous[node].virtual_clusters.get(name, Assignment(0)).processes
+                {name: each.processes for name, each in previous[node].virtual_clusters.items()}
                 if node in previous
-                else present
+                else {name: each.present for name, each in report.virtual_clusters.items()}
             )
-            working = service.running if service.cannot_start else present if report.problem else planned
-            self._add(node, name, min(planned, working, self._free[node] // service.units))
-        holders = [node for node, counts in self.counts.items() if counts[name]]
-        for _ in range(sum(self.counts[node][name] for node in holders) - wanted):
-            self._add(max(holders, key=lambda node: self._dispensable(node, name)), name, -1)
+            for name, count in planned.items():
+                service = report.virtual_clusters.get(name, _IDLE)
+                working = (
+                    service.running if service.cannot_start else service.present if report.problem else count
+                )
+                held[name][node] = min(count, working)
+        for name, assignment in self._wanted.items():
+            for node, count in held[name].items():
+                self._add(node, name, min(count, self._room(node, name)))
+            for _ in range(self.counts[name].total() - assignment.processes):
+                self._add(max(+self.counts[name], key=lambda node: self._dispensable(node, name)), name, -1)
 
-    def fill(self, name: str, wanted: int) -> int:
-        """Place what is missing, and return how many found no node that is likely to start them."""
-        missing = wanted - sum(counts[name] for counts in self.counts.values())
-        if not missing:
-            return 0
-        reports = {node: each for node, each in self._reports.items() if name in each.virtual_clusters}
-        willing = [node for node, report in reports.items() if why_not(name, report) is None]
+    def fill(self, name: str) -> tuple[int, int]:
+        """Place what is missing. Returns how many found no likely node, and how many no room at all."""
+        if not (missing := self._wanted[name].processes - self.counts[name].total()):
+            return 0, 0
+        willing: list[str] = []
+        failing: list[str] = []
+        for node, report in self._reports.items():
+            if self._free[node] and report.problem is None and self._room(node, name):
+                service = report.virtual_clusters.get(name)
+                (failing if service and service.cannot_start else willing).append(node)
         missing = self._spread(name, missing, willing)
         # With nowhere better to go they stay where they fail, so that those agents keep trying.
-        self._spread(
-            name, missing, [node for node, each in reports.items() if each.healthy and not each.leaving]
-        )
-        return missing
+        return missing, self._spread(name, missing, failing)
 
     def _spread(self, name: str, missing: int, nodes: list[str]) -> int:
-        def preference(node: str) -> tuple[bool, int, int, float, str]:
-            count, report = self.counts[node][name], self._reports[node]
-            return count >= report.virtual_clusters[name].present, count, -self._free[node], report.cpu, node
-
-        while missing and (roomy := [node for node in nodes if self._fits(node, name)]):
-            self._add(min(roomy, key=preference), name, 1)
+        """One at a time, to the zone and then the node that has the fewest."""
+        zones: dict[str | None, list[Preference]] = defaultdict(list)
+        for node in nodes if missing else ():
+            zones[self._reports[node].zone].append(self._preference(node, name))
+        for line in zones.values():
+            heapq.heapify(line)
+        in_zone = self._in_zone[name]
+        while missing and zones:
+            zone = min(zones, key=lambda each: (zones[each][0][0], in_zone[each], zones[each][0]))
+            node = heapq.heappop(zones[zone])[-1]
+            self._add(node, name, 1)
             missing -= 1
+            if self._room(node, name):
+                heapq.heappush(zones[zone], self._preference(node, name))
+            elif not zones[zone]:
+                del zones[zone]
         return missing
 
-    def _dispensable(self, node: str, name: str) -> tuple[bool, bool, int, float, str]:
-        count, report = self.counts[node][name], self._reports[node]
-        return count > 0, count > report.virtual_clusters[name].running, count, report.cpu, node
+    def _preference(self, node: str, name: str) -> Preference:
+        """First come nodes that already run more than they are planned to."""
+        count, report = self.counts[name].get(node, 0), self._reports[node]
+        service = report.virtual_clusters.get(name)
+        return not service or count >= service.present, count, -self._free[node], report.cpu, node
 
-    def _fits(self, node: str, name: str) -> bool:
-        return self._free[node] >= self._reports[node].virtual_clusters[name].units
+    def _dispensable(self, node: str, name: str) -> tuple[bool, int, int, int, float, str]:
+        """Among equals it empties the emptiest node, which a pool can then give back."""
+        count, report = self.counts[name][node], self._reports[node]
+        starting = count > report.virtual_clusters.get(name, _IDLE).running
+        return (
+            starting,
+            self._in_zone[name][report.zone],
+            count,
+            self._free[node] - report.units,
+            report.cpu,
+            node,
+        )
+
+    def _room(self, node: str, name: str) -> int:
+        units = self._reports[node].serves.get(self._configured[name])
+        return self._free[node] // units if units else 0
 
     def _add(self, node: str, name: str, count: int) -> None:
-        self.counts[node][name] += count
-        self._free[node] -= count * self._reports[node].virtual_clusters[name].units
+        if count:
+            report = self._reports[node]
+            self.counts[name][node] += count
+            self._in_zone[name][report.zone] += count
+            self._free[node] -= count * report.serves[self._configured[name]]

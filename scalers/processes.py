@@ -4,28 +4,20 @@ from statistics import fmean
 
 from scalers.base import Consumers
 from tidegate.model.plan import Reason
-from tidegate.model.reports import Fleet, ServiceReport
-
-
-def services(name: str, fleet: Fleet) -> dict[str, ServiceReport]:
-    return {
-        node: report.virtual_clusters[name]
-        for node, report in fleet.nodes.items()
-        if name in report.virtual_clusters
-    }
+from tidegate.model.reports import Fleet
 
 
 def node_alerts(name: str, fleet: Fleet) -> tuple[Reason, ...]:
     return tuple(
         Reason(alert.code, f"On node {node}: {alert.text}")
-        for node, service in services(name, fleet).items()
+        for node, service in fleet.services.get(name, {}).items()
         for alert in service.alerts
     )
 
 
 class Processes:
     def observe(self, name: str, fleet: Fleet) -> Consumers:
-        reports = services(name, fleet).values()
+        reports = fleet.services.get(name, {}).values()
         speeds = [report.speed for report in reports if report.speed for _ in range(report.running)]
         return Consumers(
             running=sum(report.running for report in reports),

@@ -10,13 +10,15 @@ from coordinator.sandbox.consul import ConsulServer
 from coordinator.sandbox.kafka import KafkaServer
 from coordinator.sandbox.process import NO_CLOUD, accepts_connections, free_ports, stop
 from coordinator.sandbox.spark import SparkCluster
+from tests.support.aws import Moto
 from tests.support.certificates import Certificates, secure_listeners
+from tests.support.kubernetes import Cluster
 from tests.support.servers import Running
 from tests.support.site import Site
 from tidegate.agent.warden import Warden
 from tidegate.downloads.java import java_home
 
-NEEDS_A_SERVER = {"kafka", "consul", "own_kafka", "own_consul", "spark", "java"}
+NEEDS_A_SERVER = {"kafka", "consul", "own_kafka", "own_consul", "spark", "java", "kubernetes", "moto"}
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
 settings.load_profile("seeded")
@@ -86,6 +88,18 @@ def spark(tmp_path_factory, warden):
     master.wait_until(lambda: accepts_connections(cluster.ports[0]))
     yield cluster
     stop([master, worker], warden)
+
+
+@pytest.fixture(scope="module")
+def kubernetes(tmp_path_factory, warden):
+    with Cluster(tmp_path_factory.mktemp("kubernetes"), warden) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def moto(tmp_path_factory, warden):
+    with closing(Moto(tmp_path_factory.mktemp("moto"), warden)) as server:
+        yield server
 
 
 @pytest.fixture

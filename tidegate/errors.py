@@ -20,6 +20,10 @@ class ServiceError(TidegateError):
     """An outside service is down, frozen or refusing. The message names its address."""
 
 
+class RefusedError(ServiceError):
+    """The service answered, with an error. Other requests may still work."""
+
+
 class FormatError(TidegateError):
     """Stored data cannot be read."""
 

@@ -1,13 +1,14 @@
 """A config file and a home folder: what every tidegate process starts from."""
 
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tidegate.errors import InputError, likely_fix
 from tidegate.files import read_text
-from tidegate.model.config import Config, VirtualCluster
+from tidegate.model.config import Config, VirtualCluster, Workload
 from tidegate.model.documents import Document, parse_yaml
+from tidegate.model.topics import Offshoot
 
 CONFIG_NAME = "tidegate.yaml"
 CONFIG_LIMIT = 2 * 2**20
@@ -25,6 +26,7 @@ class Installation:
         document = parse_yaml(text, str(config_file))
         config = document.check(Config, config_file.absolute().parent)
         _check_nothing_is_shared(config, document)
+        _check_pools(config, document)
         return cls(config, config_file.absolute(), home, text)
 
     @classmethod
@@ -55,6 +57,9 @@ class Installation:
     def ledger(self) -> Path:
         return self.home / "ledger.db"
 
+    def serving(self, offshoot: Offshoot | None) -> "Installation":
+        return replace(self, config=self.config.with_offshoots([offshoot])) if offshoot else self
+
     def require_virtual_clusters(self) -> None:
         if not self.config.virtual_clusters:
             raise InputError(
@@ -79,6 +84,7 @@ def find_home(home: Path | None) -> Path:
 def _check_nothing_is_shared(config: Config, document: Document) -> None:
     tenants: dict[str, str] = {}
     groups: dict[str, str] = {}
+    workloads: dict[Workload, str] = {}
     for name, virtual_cluster in config.virtual_clusters.items():
         for tenant in virtual_cluster.tenants:
             if (other := tenants.setdefault(tenant, name)) != name:
@@ -91,4 +97,25 @@ def _check_nothing_is_shared(config: Config, document: Document) -> None:
             raise document.error(
                 ("virtual_clusters", name, "group"),
                 f"group '{group}' also serves virtual cluster '{other}'. Give each a group of its own.",
+            )
+        if (workload := config.workload_of(name)) and (other := workloads.setdefault(workload, name)) != name:
+            raise document.error(
+                ("virtual_clusters", name, "consumer"),
+                f"{workload} also serves virtual cluster '{other}'. Give each a workload of its own.",
+            )
+
+
+def _check_pools(config: Config, document: Document) -> None:
+    groups: dict[str, str] = {}
+    for name, pool in config.pools.items():
+        if pool.instance_type not in config.instance_types:
+            raise document.error(
+                ("pools", name, "instance_type"),
+                f"'{pool.instance_type}' is not in instance_types, which gives its units and its price. "
+                + likely_fix(pool.instance_type, config.instance_types),
+            )
+        if (group := pool.auto_scaling_group) and (other := groups.setdefault(group, name)) != name:
+            raise document.error(
+                ("pools", name, "auto_scaling_group"),
+                f"'{group}' is also pool '{other}'. Remove one of them.",
             )

@@ -79,7 +79,7 @@ class Group(ABC):
         self.sizes[int(second) if self.sizes else 0] = size
         if seen.speed:
             self.speeds.append(seen.speed)
-        if seen.running < size:
+        if (seen.running or 0) < size:
             self._asked_at = self._asked_at or second
         elif self._asked_at:
             self.startups.append(second - self._asked_at)
@@ -118,7 +118,7 @@ class UnderKeda(Group):
     def size_at(self, second: float) -> int:
         if second >= (self._rounds + 1) * self._scenario.world.interval:
             self._rounds += 1
-            if partitions := read_lag(self._admin, self._config)[NAME].partitions:
+            if partitions := read_lag(self._admin, self._config).groups[NAME].partitions:
                 ends = sum(each.end or 0 for each in partitions)
                 commits = sum(max(each.committed or 0, 0) for each in partitions)
                 arrived, done, size = np.array([[ends], [commits], [self._size]], float)

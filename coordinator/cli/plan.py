@@ -57,7 +57,7 @@ def plan(
         if readings:
             result = preview.plan_from_readings(installation.config, readings)
         else:
-            result = preview.plan_for_config(installation.config, seconds)
+            result = preview.plan_for_config(installation, seconds)
     finish(output, result, plan_view(result), findings=result.has_alerts)
 
 

@@ -57,6 +57,13 @@ def agent(
     home: Home = None,
     node: Node = None,
     units: Units = None,
+    zone: Annotated[str | None, typer.Option(metavar="NAME", help="Overrides node.zone.")] = None,
+    spark_worker: Annotated[
+        bool, typer.Option("--spark-worker", help="Run a Spark worker here, and no processes.")
+    ] = False,
+    ec2_metadata: Annotated[
+        str | None, typer.Option(metavar="URL", help="Overrides node.ec2_metadata.")
+    ] = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Run a node's agent, which starts and stops consumers."""
@@ -64,7 +71,15 @@ def agent(
     from tidegate.installation import Installation
     from tidegate.signals import stop_on_signal
 
-    installation = with_flags(Installation.find(config, home), "node", name=node, units=units)
+    installation = with_flags(
+        Installation.find(config, home),
+        "node",
+        name=node,
+        units=units,
+        zone=zone,
+        spark_worker=spark_worker or None,
+        ec2_metadata=ec2_metadata,
+    )
     installation.require_virtual_clusters()
     run_agent(installation, stop_on_signal())
     finish(output, {"stopped": True}, "Stopped.")

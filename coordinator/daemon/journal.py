@@ -1,9 +1,11 @@
 """Logs what changed from one plan to the next, and counts decisions."""
 
 import logging
+from collections.abc import Sequence
 
 from metrics.exposition import Exposition
 from tidegate.model.plan import Plan
+from tidegate.stores.history import Entry
 
 log = logging.getLogger(__name__)
 
@@ -14,8 +16,14 @@ class Journal:
         self._sizes: dict[str, int] = {}
         self._alerts: set[tuple[str, str]] = set()
 
-    def record(self, plan: Plan) -> None:
+    def record(self, plan: Plan, changes: Sequence[Entry] = ()) -> None:
+        for change in changes:
+            if change.code not in ("resized", "elected"):
+                log.info("%s: %s", change.subject, change.text)
         alerts = {("region", alert.code): alert for alert in plan.alerts}
+        alerts |= {
+            (f"pool {name}", alert.code): alert for name, own in plan.pools.items() for alert in own.alerts
+        }
         for name, own in plan.virtual_clusters.items():
             before = self._sizes.get(name, own.consumers)
             if self._sizes.get(name) != own.consumers:

@@ -3,19 +3,20 @@
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from metrics.kafka_details import Details
 from metrics.kafka_lag import GroupLag, read_lag
 from scalers.base import Consumers, Scaler
 from scalers.processes import Processes
 from scalers.spark import SparkExecutors
+from scalers.workloads import Pods
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
 from tidegate.logs import Outage
 from tidegate.model.config import Config
-from tidegate.model.plan import Plan
+from tidegate.model.plan import Plan, Roster, offshoots_in
 from tidegate.model.reading import Reading, VirtualClusterReading
 from tidegate.model.reports import Fleet
 from tidegate.model.thresholds import ThresholdSet
@@ -28,6 +29,7 @@ class Lags:
     time: float
     groups: dict[str, GroupLag]
     problem: str | None = None
+    newcomers: dict[str, str | None] = field(default_factory=dict)
 
 
 class LagWatcher:
@@ -37,17 +39,18 @@ class LagWatcher:
         self._details = Details(access, self.admin)
         self._outage = Outage(log, "Kafka answers again.")
 
-    def read_or_fail(self) -> Lags:
-        groups, now = read_lag(self.admin, self._config), time.time()
-        return Lags(now, self._details.add_to(groups, now))
+    def read_or_fail(self, rosters: Mapping[str, Roster] | None = None) -> Lags:
+        (groups, newcomers), now = read_lag(self.admin, self._config, rosters), time.time()
+        return Lags(now, self._details.add_to(groups, now), newcomers=newcomers)
 
-    def read(self) -> Lags:
+    def read(self, rosters: Mapping[str, Roster] | None = None) -> Lags:
         """Turns a Kafka outage into unknown readings."""
         try:
-            lags = self.read_or_fail()
+            lags = self.read_or_fail(rosters)
         except ServiceError as error:
             self._outage.failed(error)
-            unknown = dict.fromkeys(self._config.virtual_clusters, GroupLag(problem=str(error)))
+            names = self._config.with_offshoots(offshoots_in(rosters or {})).virtual_clusters
+            unknown = dict.fromkeys(names, GroupLag(problem=str(error)))
             return Lags(time.time(), unknown, str(error))
         self._outage.succeeded()
         return lags
@@ -61,31 +64,42 @@ def scaler_for(name: str, config: Config, fleet: Fleet) -> Scaler | None:
     consumer = config.virtual_clusters[name].consumer
     if consumer is None:
         return SparkExecutors(agent_runs_driver=False) if name in fleet.drivers else None
+    if workload := config.workload_of(name):
+        return Pods(workload, through_keda=consumer.keda)
     return SparkExecutors(agent_runs_driver=True) if consumer.on_spark else Processes()
 
 
+def consumers_in(config: Config, fleet: Fleet | None) -> dict[str, Consumers]:
+    """For each virtual cluster that tidegate runs or can resize."""
+    if fleet is None:
+        return {}
+    scalers = {name: scaler_for(name, config, fleet) for name in config.virtual_clusters}
+    return {name: scaler.observe(name, fleet) for name, scaler in scalers.items() if scaler}
+
+
 def combine(
-    config: Config, lags: Lags, fleet: Fleet | None, thresholds: ThresholdSet, in_force: Plan | None
+    config: Config, lags: Lags, seen: Mapping[str, Consumers], thresholds: ThresholdSet, in_force: Plan | None
 ) -> Reading:
     sizes = in_force.virtual_clusters if in_force else {}
     readings = {}
     for name, lag in lags.groups.items():
-        scaler = scaler_for(name, config, fleet) if fleet else None
+        consumers, own = seen.get(name), config.virtual_clusters[name].consumer
         observed = thresholds.virtual_clusters[name].observe_only
-        consumers = scaler.observe(name, fleet) if scaler and fleet else None
-        if observed and isinstance(scaler, Processes) and consumers and not consumers.running:
+        if observed and own and own.on_nodes and not own.on_spark and consumers and not consumers.running:
             consumers = None  # something else runs them, so count the group's members
         asked = None
-        if consumers and not observed:
+        if consumers and consumers.resizable and not observed:
             planned = name in sizes and not sizes[name].observe_only
-            asked = sizes[name].consumers if planned else _found_running(consumers, lag)
+            asked = consumers.asked
+            if asked is None:
+                asked = sizes[name].consumers if planned else _found_running(consumers, lag)
         readings[name] = _reading(lag, consumers, asked)
     return Reading(lags.time, readings)
 
 
 def _found_running(consumers: Consumers, lag: GroupLag) -> int:
     """With no plan to go on from, start at the size that is there, whoever started it."""
-    return consumers.running + consumers.starting or lag.members or 0
+    return (consumers.running or 0) + consumers.starting or lag.members or 0
 
 
 def _reading(lag: GroupLag, consumers: Consumers | None, asked: int | None) -> VirtualClusterReading:
@@ -100,6 +114,7 @@ def _reading(lag: GroupLag, consumers: Consumers | None, asked: int | None) -> V
         speed=consumers.speed,
         batch_overhead=consumers.batch_overhead,
         splits_partitions=consumers.splits_partitions,
+        rolling_out=consumers.rolling_out,
         under_replicated=lag.under_replicated,
         problem=lag.problem,
     )

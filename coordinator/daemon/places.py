@@ -1,7 +1,7 @@
 """Keeps the place of a group that has no consumers, since Kafka forgets an empty group's commits."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from coordinator.sizing.memory import Memory
 from tidegate.errors import ServiceError
@@ -26,8 +26,8 @@ def places_to_commit(memory: Memory, *, refresh: bool) -> dict[Partition, int]:
 
 
 class PlaceKeeper:
-    def __init__(self, admin: KafkaAdmin) -> None:
-        self._admin = admin
+    def __init__(self, admin: KafkaAdmin, leads: Callable[[], bool]) -> None:
+        self._admin, self._leads = admin, leads
         self._refreshed: dict[str, float] = {}
         self._outage = Outage(log, "Idle groups' places are kept again.")
 
@@ -39,7 +39,7 @@ class PlaceKeeper:
                 continue
             refresh = own.consumers == 0 and group not in self._refreshed
             try:
-                if places := places_to_commit(memory, refresh=refresh):
+                if (places := places_to_commit(memory, refresh=refresh)) and self._leads():
                     self._admin.commit(group, places)
                     self._outage.succeeded()
             except ServiceError as error:

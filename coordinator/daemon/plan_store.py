@@ -1,19 +1,17 @@
-"""The plan in Consul: a summary, one key for each node, and two for each virtual cluster."""
+"""The plan in Consul: a summary, and a key for each node, pool and virtual cluster."""
 
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import TypeVar
 
-from coordinator.sizing.learning import Learned
-from coordinator.sizing.memory import Memory
-from tidegate.errors import FormatError, LaterFormatError
-from tidegate.model.codec import Time, decode, encode
-from tidegate.model.plan import NodePlan, Plan, Reason, VirtualClusterPlan
+from tidegate.model.codec import Time, decode_if_sound, encode
+from tidegate.model.overrides import Override
+from tidegate.model.plan import NodePlan, Plan, PoolPlan, Reason, Roster, VirtualClusterPlan
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul, Operation
 
 T = TypeVar("T")
+MOST_ALERTS = 100
 
 
 @dataclass(frozen=True)
@@ -21,7 +19,14 @@ class _Summary:
     version: int
     time: Time
     interval: float
+    region: str | None = None
+    overrides: tuple[Override, ...] = ()
     alerts: tuple[Reason, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Tenants:
+    names: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -29,60 +34,65 @@ class StoredPlan:
     plan: Plan | None
     interval: float | None
     """The time between the writer's rounds, which says when the plan has gone stale."""
-    learned: dict[str, Learned]
+    region: str | None
     values: dict[str, bytes]
 
-    def memories(self) -> dict[str, Memory]:
-        """Where a new leader, or `plan`, picks up."""
-        plans = self.plan.virtual_clusters if self.plan else {}
-        return {
-            name: Memory(
-                learned=self.learned.get(name, Learned()), wanted=own.consumers, last_resize=own.last_resize
-            )
-            for name, own in plans.items()
-        }
+
+def stored_values(plan: Plan, interval: float, region: str | None) -> dict[str, bytes]:
+    """In the order of writing. A node's orders must never be ahead of the state that a successor reads."""
+    folders: dict[str, Mapping[str, object]] = {
+        keys.ROSTERS: plan.rosters,
+        keys.POOL_PLANS: plan.pools,
+        keys.NODE_PLANS: plan.nodes,
+        keys.VIRTUAL_CLUSTER_PLANS: plan.virtual_clusters,
+        keys.TENANTS: {name: _Tenants(own) for name, own in plan.tenants.items()},
+    }
+    parts = {f"{folder}/{name}": own for folder, inside in folders.items() for name, own in inside.items()}
+    parts[keys.SUMMARY] = _Summary(
+        plan.version, plan.time, interval, region, plan.overrides, plan.alerts[:MOST_ALERTS]
+    )
+    return {key: encode(part).encode() for key, part in parts.items()}
 
 
 class PlanStore:
     def __init__(self, consul: Consul) -> None:
         self._consul = consul
 
-    def read(self) -> StoredPlan:
+    def read(self, known: StoredPlan | None = None) -> StoredPlan:
+        """Returns `known` itself if Consul still holds just that."""
         values = {key: entry.value for key, entry in self._consul.under(keys.PLAN).items()}
+        if known and known.values == values:
+            return known
         summary = self._decode(_Summary, keys.SUMMARY, values)
-        learned = self._folder(Learned, keys.LEARNED, values)
-        if summary is None:
-            return StoredPlan(None, None, learned, values)
+        rosters = self._folder(Roster, keys.ROSTERS, values)
+        if summary is None:  # a first plan that was cut short, or a damaged one. Its rosters still hold.
+            return StoredPlan(Plan(time=0, rosters=rosters) if rosters else None, None, None, values)
         plan = Plan(
             version=summary.version,
             time=summary.time,
             virtual_clusters=self._folder(VirtualClusterPlan, keys.VIRTUAL_CLUSTER_PLANS, values),
             nodes=self._folder(NodePlan, keys.NODE_PLANS, values),
+            pools=self._folder(PoolPlan, keys.POOL_PLANS, values),
+            rosters=rosters,
+            tenants={name: own.names for name, own in self._folder(_Tenants, keys.TENANTS, values).items()},
+            overrides=summary.overrides,
             alerts=summary.alerts,
         )
-        return StoredPlan(plan, summary.interval, learned, values)
+        return StoredPlan(plan, summary.interval, summary.region, values)
 
     def publish(
-        self, plan: Plan, memories: Mapping[str, Memory], interval: float, over: StoredPlan, guard: Operation
-    ) -> StoredPlan | None:
-        """Write the keys that differ from `over`. None means that the guard failed."""
-        learned = {name: memory.learned for name, memory in memories.items()}
-        parts: dict[str, object] = {
-            **{f"{keys.NODE_PLANS}/{node}": own for node, own in plan.nodes.items()},
-            **{f"{keys.VIRTUAL_CLUSTER_PLANS}/{name}": own for name, own in plan.virtual_clusters.items()},
-            **{f"{keys.LEARNED}/{name}": own for name, own in learned.items()},
-            keys.SUMMARY: _Summary(plan.version, plan.time, interval, plan.alerts),
-        }
-        values = {key: encode(part).encode() for key, part in parts.items()}
-        operations = [self._consul.delete(f"{keys.PLAN}/{key}") for key in over.values.keys() - values.keys()]
-        operations += [
+        self, new: StoredPlan, over: StoredPlan, guard: Operation, also: Sequence[Operation] = ()
+    ) -> bool:
+        """Write the keys that differ from `over`. False means that the guard failed."""
+        operations = [
             self._consul.set(f"{keys.PLAN}/{key}", value.decode())
-            for key, value in values.items()
+            for key, value in new.values.items()
             if over.values.get(key) != value
         ]
-        if not self._consul.transact_in_parts(guard, operations or [guard]):
-            return None
-        return replace(over, plan=plan, interval=interval, learned=learned, values=values)
+        operations += [
+            self._consul.delete(f"{keys.PLAN}/{key}") for key in over.values.keys() - new.values.keys()
+        ]
+        return self._consul.transact_in_parts(guard, [*operations, *also] or [guard])
 
     def _folder(self, kind: type[T], folder: str, values: Mapping[str, bytes]) -> dict[str, T]:
         inside = {key.removeprefix(f"{folder}/"): key for key in values if key.startswith(f"{folder}/")}
@@ -90,12 +100,5 @@ class PlanStore:
         return {name: value for name, value in decoded.items() if value is not None}
 
     def _decode(self, kind: type[T], key: str, values: Mapping[str, bytes]) -> T | None:
-        """A damaged value counts as missing, so the next plan replaces it."""
-        with suppress(KeyError):
-            try:
-                return decode(kind, values[key], f"Consul key {self._consul.path(keys.PLAN)}/{key}")
-            except LaterFormatError:
-                raise
-            except FormatError:
-                pass
-        return None
+        source = f"Consul key {self._consul.path(keys.PLAN)}/{key}"
+        return decode_if_sound(kind, values[key], source) if key in values else None

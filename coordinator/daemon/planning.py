@@ -1,17 +1,25 @@
-"""The second step of a round: sizes from the rules, then a node for every process. Pure."""
+"""The second step of a round: sizes, a node for every process, and then pools and moves. Pure."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from coordinator.daemon.observe import Lags, combine, known_topics, scaler_for
+from coordinator.daemon.assigning import assign, unschedulable, wanted_processes
+from coordinator.daemon.observe import Lags, combine, consumers_in, known_topics
+from coordinator.daemon.tenants import with_tenancy
+from coordinator.nodes.planner import plan_pools, room_to_come
 from coordinator.sizing.decide import Decision, decide
 from coordinator.sizing.memory import Memory
-from scalers.placement import Placement, place, why_not
+from coordinator.sizing.virtual_cluster import Hold
+from coordinator.tenancy.handover import holds_for_moves
+from scalers.base import Consumers
 from tidegate.model.config import Config
-from tidegate.model.plan import Assignment, NodePlan, Plan, Reason
+from tidegate.model.overrides import EVERYTHING, Overrides
+from tidegate.model.plan import Plan, PoolPlan, Reason, Roster, offshoots_in
 from tidegate.model.reading import Reading
 from tidegate.model.reports import Fleet
 from tidegate.model.thresholds import ThresholdSet
+
+MOST_CONSUMER_ALERTS = 10
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,41 +28,41 @@ class Observation:
     fleet: Fleet | None = None
     """None in a dry run, which does without Consul."""
     in_force: Plan | None = None
+    rosters: Mapping[str, Roster] = field(default_factory=dict)
+    """Those by which the lag was read."""
+    overrides: Overrides = field(default_factory=Overrides)
+    failures: Mapping[str, str] = field(default_factory=dict)
+    """Why a virtual cluster's last resize failed."""
     settling: bool = False
     """Just after Consul comes back, a node with no report is more likely slow than dead."""
 
 
 def reading_of(config: Config, seen: Observation, thresholds: ThresholdSet) -> Reading:
-    return combine(config, seen.lags, seen.fleet, thresholds, seen.in_force)
+    config, thresholds = _with_offshoots(config, thresholds, seen.rosters)
+    return combine(config, seen.lags, consumers_in(config, seen.fleet), thresholds, seen.in_force)
 
 
 def plan_round(
     config: Config, seen: Observation, thresholds: ThresholdSet, memories: Mapping[str, Memory]
 ) -> Decision:
-    thresholds = thresholds.only(config.virtual_clusters)
-    plan, memories = decide(reading_of(config, seen, thresholds), thresholds, memories)
-    plan = _marked_as_advice(plan, config, seen.fleet)
-    if seen.fleet is None:
-        return Decision(plan, memories)
+    everything, limits = _with_offshoots(config, thresholds, seen.rosters)
+    earlier_pools = seen.in_force.pools if seen.in_force else {}
+    plan, memories, homeless = _sizes_and_places(everything, seen, limits, memories, earlier_pools)
+    if seen.fleet is not None and config.pools:
+        frozen = EVERYTHING in seen.overrides.of("pause") or homeless is None
+        pools = plan_pools(everything, plan, seen.fleet, seen.in_force, homeless or {}, frozen=frozen)
+        plan = replace(plan, pools=pools)
+    return Decision(with_tenancy(config, plan, seen.lags, seen.in_force, limits, memories), memories)
 
-    previous = seen.in_force.nodes if seen.in_force else {}
-    if seen.settling and previous.keys() - seen.fleet.nodes.keys():
-        placement = Placement(previous, {})
-    else:
-        wanted = _wanted_processes(
-            config, plan, thresholds, seen.fleet, known_topics(seen.lags, seen.in_force), previous
-        )
-        placement = place(wanted, seen.fleet.nodes, previous)
-    virtual_clusters = {
-        name: replace(
-            own, alerts=_joined(own.alerts, tuple(_consumer_alerts(name, config, seen.fleet, placement)))
-        )
-        for name, own in plan.virtual_clusters.items()
-    }
-    plan = replace(
-        plan, virtual_clusters=virtual_clusters, nodes=placement.nodes, alerts=tuple(_node_alerts(seen.fleet))
-    )
-    return Decision(plan, memories)
+
+def plan_again(
+    config: Config, seen: Observation, thresholds: ThresholdSet, memories: Mapping[str, Memory], latest: Plan
+) -> Decision:
+    """The last round with other thresholds or overrides. What it began for pools and moves stands."""
+    everything, limits = _with_offshoots(config, thresholds, latest.rosters)
+    seen = replace(seen, rosters=latest.rosters)
+    plan, memories, _ = _sizes_and_places(everything, seen, limits, memories, latest.pools)
+    return Decision(replace(plan, pools=latest.pools, tenants=latest.tenants), memories)
 
 
 def versioned(plan: Plan, previous: Plan | None) -> Plan:
@@ -65,7 +73,9 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
 
     earlier = previous.nodes if previous else {}
     unchanged = previous is not None and sizes(previous) == sizes(plan) and earlier == plan.nodes
-    version = (previous.version if previous else 0) + (not unchanged)
+    # A leader that died while it wrote may have left a node's version ahead of the plan's.
+    latest = max((previous.version if previous else 0, *(own.version for own in earlier.values())))
+    version = latest + (not unchanged)
     nodes = {
         node: earlier[node] if earlier.get(node) == own else replace(own, version=version)
         for node, own in plan.nodes.items()
@@ -73,60 +83,86 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
     return replace(plan, version=version, nodes=nodes)
 
 
-def _marked_as_advice(plan: Plan, config: Config, fleet: Fleet | None) -> Plan:
-    """A virtual cluster that nothing can resize is only observed."""
-    marked = {
-        name: own if fleet and scaler_for(name, config, fleet) else replace(own, observe_only=True)
+def _with_offshoots(
+    config: Config, thresholds: ThresholdSet, rosters: Mapping[str, Roster]
+) -> tuple[Config, ThresholdSet]:
+    offshoots = list(offshoots_in(rosters))
+    return config.with_offshoots(offshoots), thresholds.only(config.virtual_clusters).with_offshoots(
+        offshoots
+    )
+
+
+def _sizes_and_places(
+    config: Config,
+    seen: Observation,
+    thresholds: ThresholdSet,
+    memories: Mapping[str, Memory],
+    pools: Mapping[str, PoolPlan],
+) -> tuple[Plan, dict[str, Memory], dict[str, int] | None]:
+    """Also returns the processes that have no room, or None if nodes are not all seen."""
+    fleet, consumers = seen.fleet, consumers_in(config, seen.fleet)
+    reading = combine(config, seen.lags, consumers, thresholds, seen.in_force)
+    plan, memories = decide(reading, thresholds, memories, _holds(config, seen, consumers))
+    sizes = {
+        name: own if name in consumers and consumers[name].resizable else replace(own, observe_only=True)
         for name, own in plan.virtual_clusters.items()
     }
-    return replace(plan, virtual_clusters=marked)
+    plan = replace(plan, virtual_clusters=sizes, rosters=dict(seen.rosters), overrides=seen.overrides.entries)
+    if fleet is None:
+        return plan, memories, None
+
+    previous = seen.in_force.nodes if seen.in_force else {}
+    raised = {name: list(each.alerts[:MOST_CONSUMER_ALERTS]) for name, each in consumers.items()}
+    for name in seen.failures.keys() & raised.keys():
+        raised[name].append(Reason("resize_failed", seen.failures[name], "tidegate doctor"))
+    nodes, homeless = previous, None
+    if not (seen.settling and previous.keys() - fleet.nodes.keys()):
+        drained = seen.overrides.of("drain").keys() | _leaving(pools)
+        wanted = wanted_processes(
+            config, plan, thresholds, fleet, known_topics(seen.lags, seen.in_force), previous
+        )
+        more = room_to_come(config, fleet, seen.in_force, plan.time)
+        nodes, unplaced, homeless = assign(config, wanted, thresholds, fleet, previous, drained, more)
+        for name, missing in unplaced.items():
+            # Room that a pool is about to supply is no cause for alarm. The rules say when it is overdue.
+            if not more or missing > homeless.get(name, 0):
+                raised[name].append(unschedulable(name, wanted[name], missing, fleet, drained))
+    for name, alerts in raised.items():
+        if alerts:
+            sizes[name] = replace(sizes[name], alerts=_joined(sizes[name].alerts, alerts))
+    return (
+        replace(plan, virtual_clusters=sizes, nodes=nodes, alerts=tuple(_node_alerts(fleet))),
+        memories,
+        homeless,
+    )
 
 
-def _wanted_processes(
-    config: Config,
-    plan: Plan,
-    thresholds: ThresholdSet,
-    fleet: Fleet,
-    topics: Mapping[str, tuple[str, ...]],
-    previous: Mapping[str, NodePlan],
-) -> dict[str, Assignment]:
-    wanted = {}
-    for name in sorted(plan.virtual_clusters, key=lambda name: -thresholds.virtual_clusters[name].priority):
-        if (scaler := scaler_for(name, config, fleet)) is None:
-            continue
-        own = plan.virtual_clusters[name]
-        present = _present(name, fleet, previous)
-        if own.observe_only or name not in topics:
-            processes = present
-        elif topics[name] or not config.virtual_clusters[name].selects_topics:
-            processes = scaler.processes(own.consumers)
-        else:
-            processes = 0  # there is nothing to read yet
-        if name in topics or present:
-            wanted[name] = Assignment(processes, topics.get(name, ()))
-    return wanted
+def _holds(config: Config, seen: Observation, consumers: Mapping[str, Consumers]) -> dict[str, Hold]:
+    """Each kind replaces those before it."""
+    unknown = Hold(Reason("unknown", "Its pods cannot be counted, so the size stays as it is."))
+    holds = {name: unknown for name, each in consumers.items() if each.running is None}
+    pauses = seen.overrides.of("pause")
+    homes = {each.name: each.home for each in offshoots_in(seen.rosters)}
+    for name in config.virtual_clusters if pauses else ():
+        if pause := pauses.get(name) or pauses.get(homes.get(name, name)) or pauses.get(EVERYTHING):
+            whom = "--all" if pause.subject == EVERYTHING else pause.subject
+            holds[name] = Hold(Reason("paused", str(pause), f"tidegate resume {whom}"))
+    for name, pin in seen.overrides.of("pin").items():
+        holds[name] = Hold(
+            Reason("pinned", str(pin), f"tidegate resume {name}"), pin.consumers, name not in holds
+        )
+    return holds | holds_for_moves(seen.rosters)
 
 
-def _present(name: str, fleet: Fleet, previous: Mapping[str, NodePlan]) -> int:
-    if previous:
-        return sum(node.virtual_clusters.get(name, Assignment(0)).processes for node in previous.values())
-    services = (report.virtual_clusters.get(name) for report in fleet.nodes.values())
-    return sum(service.present for service in services if service)
+def _leaving(pools: Mapping[str, PoolPlan]) -> set[str]:
+    nodes = (node for pool in pools.values() for node in pool.nodes.values())
+    return {node.name for node in nodes if node.name and node.stage in ("draining", "terminating")}
 
 
-def _joined(from_rules: tuple[Reason, ...], from_nodes: tuple[Reason, ...]) -> tuple[Reason, ...]:
+def _joined(from_rules: tuple[Reason, ...], from_nodes: list[Reason]) -> tuple[Reason, ...]:
     """Where both raise the same alert, the nodes know the cause."""
     known = {alert.code for alert in from_nodes}
     return (*(alert for alert in from_rules if alert.code not in known), *from_nodes)
-
-
-def _consumer_alerts(name: str, config: Config, fleet: Fleet, placement: Placement) -> Iterator[Reason]:
-    if scaler := scaler_for(name, config, fleet):
-        yield from scaler.observe(name, fleet).alerts[:10]
-    if missing := placement.unplaced.get(name):
-        causes = [f"{node}: {why_not(name, report) or 'it is full'}" for node, report in fleet.nodes.items()]
-        cause = "; ".join(causes[:5]) or "no agent reports. Start one with `tidegate agent`"
-        yield Reason("unschedulable", f"No node can start {missing} of its processes ({cause}).")
 
 
 def _node_alerts(fleet: Fleet) -> Iterator[Reason]:

@@ -11,7 +11,7 @@ from metrics.fleet import read_fleet
 from tidegate.errors import FormatError, InputError, ServiceError
 from tidegate.model.codec import decode
 from tidegate.model.connections import check_url
-from tidegate.model.plan import Reason
+from tidegate.model.plan import Plan, Reason
 from tidegate.model.status import Status
 from tidegate.model.units import say_duration
 from tidegate.stores import keys
@@ -21,6 +21,10 @@ STALE_GRACE = 30.0  # a round in which Kafka times out takes that much longer
 DAEMON_TIMEOUT = 5.0
 
 
+def is_stale(plan: Plan, interval: float, now: float) -> bool:
+    return now - plan.time > 3 * interval + STALE_GRACE
+
+
 def read_status(consul: Consul) -> Status:
     stored, leader = PlanStore(consul).read(), _leader(consul)
     alerts = []
@@ -28,9 +32,15 @@ def read_status(consul: Consul) -> Status:
         alerts.append(
             Reason("no_leader", "No daemon leads, so sizes stay as they are. Start `tidegate run`.")
         )
-    if stored.plan and (age := time.time() - stored.plan.time) > 3 * (stored.interval or 0) + STALE_GRACE:
-        alerts.append(Reason("stale_plan", f"These figures are {say_duration(age)} old."))
-    return Status(plan=stored.plan, leader=leader, nodes=read_fleet(consul).nodes, alerts=tuple(alerts))
+    if stored.plan and is_stale(stored.plan, stored.interval or 0, now := time.time()):
+        alerts.append(Reason("stale_plan", f"These figures are {say_duration(now - stored.plan.time)} old."))
+    return Status(
+        region=stored.region,
+        plan=stored.plan,
+        leader=leader,
+        nodes=read_fleet(consul).nodes,
+        alerts=tuple(alerts),
+    )
 
 
 def fetch_status(daemon: str) -> Status:

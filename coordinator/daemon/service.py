@@ -24,7 +24,8 @@ log = logging.getLogger(__name__)
 
 def patience(config: Config) -> float:
     """Longer than a round can take when every call in it times out, since a restart would not cure that."""
-    return 3 * config.daemon.interval + 6 * config.kafka.timeout + 6 * config.consul.timeout
+    outside = 4 * len(config.pools) * config.aws.timeout + 4 * config.kubernetes.timeout
+    return 3 * config.daemon.interval + 6 * config.kafka.timeout + 6 * config.consul.timeout + outside
 
 
 class Loop:
@@ -74,14 +75,14 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
     """Run the daemon in the background while the block runs, and give its URL."""
     config, exposition, stop = installation.config, Exposition(), threading.Event()
     rounds: Rounds = (DryRun if dry_run else LiveRun)(
-        config, exposition, Recorder(record) if record else None
+        installation, exposition, Recorder(record) if record else None
     )
     loop = Loop(rounds, exposition, patience(config))
     timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
     upkeep = Upkeep(installation.traces, config.traces.keep)
     exposition.follow_status(lambda: rounds.status, lambda: upkeep.health)
-    app = create_app(exposition, lambda: rounds.status, loop.health, loop.readiness)
+    app = create_app(exposition, lambda: rounds.status, loop.health, loop.readiness, config.daemon.interval)
     with serving(app, config.daemon.listen) as url:
         log.info("Serving /metrics, /healthz and /readyz on %s", url)
         timer.start()

@@ -2,14 +2,16 @@
 
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import uvicorn
 from fastapi import FastAPI, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from coordinator.daemon.region import is_stale
 from metrics.exposition import Exposition
 from tidegate.errors import TidegateError
 from tidegate.model.codec import encode
@@ -20,7 +22,7 @@ Probe = Callable[[], str | None]
 
 
 def create_app(
-    exposition: Exposition, status: Callable[[], Status], health: Probe, readiness: Probe
+    exposition: Exposition, status: Callable[[], Status], health: Probe, readiness: Probe, interval: float
 ) -> FastAPI:
     app = FastAPI(openapi_url=None)
 
@@ -39,6 +41,18 @@ def create_app(
     @app.get("/v1/status")
     def current_status() -> Response:
         return Response(encode(status()), media_type="application/json")
+
+    @app.get("/v1/wanted/{name}")
+    def wanted(name: str) -> Response:
+        """For KEDA's metrics-api scaler, which keeps the size when it gets an error."""
+        plan = status().plan
+        if plan is None or is_stale(plan, interval, time.time()):
+            return JSONResponse({"error": "There is no recent plan."}, 503)
+        if (own := plan.virtual_clusters.get(name)) is None:
+            return JSONResponse({"error": "There is no such virtual cluster."}, 404)
+        if own.lag is None and own.reasons[-1].code != "pinned":
+            return JSONResponse({"error": "The lag is unknown."}, 503)
+        return JSONResponse({"consumers": own.consumers, "reason": own.reasons[-1].code})
 
     return app
 

@@ -1,6 +1,6 @@
 """The one decision function. The daemon, `plan` and `simulate` all call it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from coordinator.sizing.budget import Claim, share
 from coordinator.sizing.limits import Proposal
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.rules import Surplus
-from coordinator.sizing.virtual_cluster import Assessment, assess
+from coordinator.sizing.virtual_cluster import Assessment, Hold, assess
 from tidegate.model.plan import Plan, Resize
 from tidegate.model.reading import Reading, VirtualClusterReading
 from tidegate.model.thresholds import ThresholdSet
@@ -21,14 +21,20 @@ class Decision(NamedTuple):
     memories: dict[str, Memory]
 
 
-def decide(reading: Reading, thresholds: ThresholdSet, memories: Mapping[str, Memory]) -> Decision:
+def decide(
+    reading: Reading,
+    thresholds: ThresholdSet,
+    memories: Mapping[str, Memory],
+    holds: Mapping[str, Hold] | None = None,
+) -> Decision:
+    holds = holds or {}
     seen = {name: reading.virtual_clusters.get(name, _MISSING) for name in thresholds.virtual_clusters}
     assessed = {
-        name: assess(name, seen[name], own, memories.get(name) or Memory(), reading.time)
+        name: assess(name, seen[name], own, memories.get(name) or Memory(), reading.time, holds.get(name))
         for name, own in thresholds.virtual_clusters.items()
     }
     plans = {}
-    for name, proposal in _within_budget(assessed, thresholds).items():
+    for name, proposal in _within_budget(assessed, thresholds, holds).items():
         _, size, _, figures, memory = assessed[name]
         _note_size(memory, proposal, size, reading.time, followed=seen[name].asked is not None)
         plans[name] = replace(
@@ -43,7 +49,9 @@ def decide(reading: Reading, thresholds: ThresholdSet, memories: Mapping[str, Me
     return Decision(Plan(time=reading.time, virtual_clusters=plans), remembered)
 
 
-def _within_budget(assessed: Mapping[str, Assessment], thresholds: ThresholdSet) -> dict[str, Proposal]:
+def _within_budget(
+    assessed: Mapping[str, Assessment], thresholds: ThresholdSet, held: Collection[str]
+) -> dict[str, Proposal]:
     proposals = {name: each.proposal for name, each in assessed.items()}
     if (budget := thresholds.budget.consumers) is None:
         return proposals
@@ -53,7 +61,8 @@ def _within_budget(assessed: Mapping[str, Assessment], thresholds: ThresholdSet)
         if not (own := thresholds.virtual_clusters[name]).observe_only
     }
     command = f"tidegate config set budget.consumers={sum(claim.wanted for claim in claims.values())}"
-    for name, granted in share(budget, claims).items():
+    taken = sum(claims.pop(name).wanted for name in held if name in claims)
+    for name, granted in share(max(budget - taken, 0), claims).items():
         if granted < claims[name].wanted:
             text = f"{claims[name].wanted} are wanted, but its share of the budget of {budget} is {granted}."
             proposals[name] = proposals[name].moved_to(granted, "over_budget", text, command, alert=True)

@@ -39,5 +39,7 @@ class Memory:
     losing_for: int = 0
     """Commits in a row at which more was waiting than at the one before."""
     grew_while_still: bool = False
+    restarting: bool = False
+    """A move has just ended, so nothing runs and the size can be chosen afresh."""
     wanted: int | None = None
     last_resize: Resize | None = None

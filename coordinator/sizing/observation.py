@@ -72,7 +72,13 @@ def usable_speed(
 
 
 def observe(
-    seen: VirtualClusterReading, thresholds: Thresholds, memory: Memory, size: int, now: float
+    seen: VirtualClusterReading,
+    thresholds: Thresholds,
+    memory: Memory,
+    size: int,
+    now: float,
+    *,
+    learns: bool,
 ) -> Observed:
     """Brings `memory` up to date."""
     max_delay = thresholds.max_delay
@@ -83,7 +89,7 @@ def observe(
     after_a_gap, memory.time, memory.blind_since = memory.blind_since is not None, now, None
     if flow.unreadable or seen.under_replicated:
         unsettle(memory, thresholds, now)
-    calm = now >= memory.unsettled_until
+    calm = learns and not seen.rolling_out and now >= memory.unsettled_until
 
     speed, _ = usable_speed(memory, seen, thresholds)
     wanted = demand(flow, speed, max_delay, splits_partitions=seen.splits_partitions)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from coordinator.sizing import alerts, limits
 from coordinator.sizing.forecast import Outlook
 from coordinator.sizing.futility import only_what_helps
+from coordinator.sizing.learning import Study
 from coordinator.sizing.limits import Proposal
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.observation import Observed, observe, timings, unsettle, usable_speed
@@ -32,15 +33,54 @@ class Assessment(NamedTuple):
     memory: Memory
 
 
+class Hold(NamedTuple):
+    """Something other than the rules sets the size."""
+
+    reason: Reason
+    consumers: int | None = None
+    """By default, the size in force."""
+    learns: bool = False
+
+
 def assess(
-    name: str, seen: VirtualClusterReading, thresholds: Thresholds, earlier: Memory, now: float
+    name: str,
+    seen: VirtualClusterReading,
+    thresholds: Thresholds,
+    earlier: Memory,
+    now: float,
+    hold: Hold | None,
 ) -> Assessment:
     memory = copy.copy(earlier)
     size = next((each for each in (seen.asked, seen.consumers, memory.wanted) if each is not None), 0)
+    restarting, memory.restarting = memory.restarting, False
     if seen.partitions is None or (seen.partitions and all(each.end is None for each in seen.partitions)):
-        return _blind(name, seen, thresholds, memory, size, now)
+        found = _blind(name, seen, thresholds, memory, size, now)
+    else:
+        afresh = restarting and hold is None and (memory.learned.speed or thresholds.rate)
+        learns = hold is None or hold.learns
+        found = _by_the_rules(name, seen, thresholds, memory, 0 if afresh else size, now, learns=learns)
+    if hold is None:
+        return found
+    if not hold.learns:
+        memory.study = Study(speed=memory.study.speed.disturbed())
+    memory.surplus, proposal = Surplus(), found.proposal
+    consumers = found.size if hold.consumers is None else hold.consumers
+    # What the rules ran into on their way to another size is beside the point.
+    kept = tuple(each for each in proposal.alerts if each not in proposal.reasons)
+    return found._replace(proposal=Proposal(consumers, (hold.reason,), kept))
 
-    observed = observe(seen, thresholds, memory, size, now)
+
+def _by_the_rules(
+    name: str,
+    seen: VirtualClusterReading,
+    thresholds: Thresholds,
+    memory: Memory,
+    size: int,
+    now: float,
+    *,
+    learns: bool,
+) -> Assessment:
+    observed = observe(seen, thresholds, memory, size, now, learns=learns)
     flow = observed.flow
     proposal, needed = _propose(seen, thresholds, memory, observed, size, now)
     proposal = only_what_helps(proposal, seen, memory, observed, size, now)
@@ -49,7 +89,11 @@ def assess(
     least = limits.minimum(thresholds, now, observed.lead)
     if not observed.calm:
         least = max(least, min(size, limits.most_consumers(thresholds)))
-        if proposal.consumers < size:
+        if proposal.consumers < size and seen.rolling_out:
+            proposal = proposal.moved_to(
+                size, "rollout", f"Its pods are being replaced, so the size stays at {size}."
+            )
+        elif proposal.consumers < size:
             text = f"Part of Kafka is or was just unavailable, so the size stays at {size}."
             proposal = proposal.moved_to(size, "unknown", text)
     proposal = limits.within_thresholds(

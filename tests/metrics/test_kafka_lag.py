@@ -2,8 +2,9 @@ from kafka import KafkaConsumer
 
 from metrics.kafka_lag import read_lag, select_topics
 from tests.support.waiting import wait_for
+from tidegate.errors import RefusedError
 from tidegate.installation import Installation
-from tidegate.kafka.admin import RefusedError, Topic
+from tidegate.kafka.admin import Topic
 from tidegate.model.config import Config
 from tidegate.model.reading import PartitionReading
 
@@ -11,7 +12,7 @@ RUNS = {"max_delay": "1m", "consumer": {"command": "true"}}
 
 
 def lag_of(site):
-    return read_lag(site.admin, Installation.find(site.config_file, site.home).config)["main"]
+    return read_lag(site.admin, Installation.find(site.config_file, site.home).config).groups["main"]
 
 
 def test_a_topic_has_one_owner_but_can_have_many_observers():
@@ -75,7 +76,7 @@ class OneGroupForbidden:
 
 def test_one_unreadable_group_does_not_blind_the_others():
     config = Config(virtual_clusters={name: {"max_delay": "1m"} for name in ("forbidden", "fine")})
-    lags = read_lag(OneGroupForbidden(), config)
+    lags = read_lag(OneGroupForbidden(), config).groups
     assert (lags["forbidden"].partitions, "GroupAuthorizationFailed" in lags["forbidden"].problem) == (
         None,
         True,

@@ -6,15 +6,20 @@ from tidegate.model.plan import Assignment, NodePlan
 from tidegate.model.reports import NodeReport, ServiceReport
 
 
-def node(units=4, problem=None, leaving=False, **service):
+def node(units=4, problem=None, leaving=False, zone=None, **service):
     return NodeReport(
-        units=units, problem=problem, leaving=leaving, virtual_clusters={"main": ServiceReport(**service)}
+        units=units,
+        problem=problem,
+        leaving=leaving,
+        zone=zone,
+        serves={"main": 1},
+        virtual_clusters={"main": ServiceReport(**service)},
     )
 
 
 def placed(wanted, previous=None, **reports):
     earlier = {name: NodePlan({"main": Assignment(count)}) for name, count in (previous or {}).items()}
-    nodes, unplaced = place({"main": Assignment(wanted)}, reports, earlier)
+    nodes, unplaced, _ = place({"main": Assignment(wanted)}, reports, earlier)
     counts = {
         name: plan.virtual_clusters.get("main", Assignment(0)).processes for name, plan in nodes.items()
     }
@@ -23,6 +28,22 @@ def placed(wanted, previous=None, **reports):
 
 def test_processes_are_spread_over_nodes():
     assert placed(4, a=node(), b=node()) == ({"a": 2, "b": 2}, 0)
+
+
+def test_zones_come_before_nodes_both_ways():
+    reports = {"a1": node(zone="a"), "a2": node(zone="a"), "a3": node(zone="a"), "b1": node(zone="b")}
+    assert placed(6, **reports) == ({"a1": 1, "a2": 1, "a3": 1, "b1": 3}, 0)
+    assert placed(2, dict.fromkeys(reports, 1), **reports)[0]["b1"] == 1
+
+
+def test_only_a_lack_of_room_asks_for_nodes():
+    reports = {"a": node(units=2, cannot_start="it crashes"), "b": node()}
+    placement = place({"main": Assignment(3)}, reports, {}, drained=["b"])
+    assert (placement.unplaced, placement.homeless, placement.nodes["b"].drain) == (
+        {"main": 3},
+        {"main": 1},
+        True,
+    )
 
 
 def test_what_runs_is_not_moved():
@@ -64,14 +85,12 @@ def test_with_no_earlier_plan_what_runs_stays():
     st.lists(st.tuples(st.integers(0, 12), st.integers(1, 3)), max_size=4),
 )
 def test_no_node_is_overfilled_and_a_placement_is_stable(node_units, clusters):
-    services = {str(n): ServiceReport(units=units) for n, (_, units) in enumerate(clusters)}
-    reports = {
-        f"n{n}": NodeReport(units=units, virtual_clusters=services) for n, units in enumerate(node_units)
-    }
+    serves = {str(n): units for n, (_, units) in enumerate(clusters)}
+    reports = {f"n{n}": NodeReport(units=units, serves=serves) for n, units in enumerate(node_units)}
     wanted = {str(n): Assignment(count) for n, (count, _) in enumerate(clusters)}
-    nodes, unplaced = place(wanted, reports, {})
+    nodes, unplaced, _ = place(wanted, reports, {})
     for name, plan in nodes.items():
-        used = sum(each.processes * services[served].units for served, each in plan.virtual_clusters.items())
+        used = sum(each.processes * serves[served] for served, each in plan.virtual_clusters.items())
         assert used <= reports[name].units
     total = sum(each.processes for plan in nodes.values() for each in plan.virtual_clusters.values())
     assert total + sum(unplaced.values()) == sum(count for count, _ in clusters)

@@ -1,6 +1,12 @@
-"""A handler and the Spark pipeline must give an event the same id. Both are tested on these."""
+"""Events to send, and what became of them."""
+
+import threading
+from collections import Counter
+
+from tidegate import duck
 
 POSITION = "acme.warehouse:0:7"
+# A handler and the Spark pipeline must give an event the same id. Both are tested on these.
 ID_CASES = [
     (b'{"meta": {"id": "007"}}', b"key", "007"),
     (b'{"meta": {"id": 9007199254740993}}', None, "9007199254740993"),
@@ -16,3 +22,36 @@ ID_CASES = [
     (b"{}", b"\xff\xfe", POSITION),
     (b"{}", None, POSITION),
 ]
+
+
+class Trickle:
+    """Sends a few events a second to each topic, while the block runs and for ten minutes at most."""
+
+    def __init__(self, site, topics, partitions=2):
+        self.sent, self._stop = Counter(), threading.Event()
+        self._thread = threading.Thread(target=self._send, args=(site, topics, partitions))
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.join()
+
+    def _send(self, site, topics, partitions):
+        for number in range(3000):
+            for topic in topics:
+                ids = [f"{topic}-{number}-{each}" for each in range(4)]
+                site.send(topic, ids, partitions)
+                self.sent.update(ids)
+            if self._stop.wait(0.2):
+                return
+
+
+def written(site):
+    """How often each id is in the pipeline's output."""
+    files = duck.literal_paths((site.folder / "lake" / "events").rglob("*.parquet"))
+    with duck.connect() as database:
+        rows = database.execute("SELECT id FROM read_parquet(?)", [files]).fetchall() if files else []
+    return Counter(name for (name,) in rows)

@@ -85,16 +85,18 @@ class Site:
         self._processes.append(Background.start(name, command, self.folder, self._warden, env))
         return self._processes[-1]
 
+    def command(self, name, *flags):
+        return [*TIDEGATE, name, "-c", self.config_file, "--home", self.home, *flags]
+
     def start_daemon(self, *flags, name="daemon"):
         address = f"127.0.0.1:{free_ports(1)[0]}"
-        command = [*TIDEGATE, "run", "-c", self.config_file, "--home", self.home, "--listen", address, *flags]
+        command = self.command("run", "--listen", address, *flags)
         daemon = Daemon(self.start(name, command), f"http://{address}")
         daemon.process.wait_until(lambda: daemon.get("healthz") is not None)
         return daemon
 
     def start_agent(self, node, *flags, env=None):
-        command = [*TIDEGATE, "agent", "-c", self.config_file, "--home", self.home, "--node", node, *flags]
-        return self.start(node, command, env)
+        return self.start(node, self.command("agent", "--node", node, *flags), env)
 
     def status(self):
         return read_status(self.consul)

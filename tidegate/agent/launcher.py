@@ -16,6 +16,7 @@ from tidegate.kafka.access import KafkaAccess
 from tidegate.model.codec import decode, encode
 from tidegate.model.config import Consumer
 from tidegate.model.reports import ConsumerReport
+from tidegate.model.topics import Offshoot
 
 COMMAND_READY_AFTER = 1.0  # a command cannot say that it is ready, so it only has to stay up
 
@@ -64,8 +65,10 @@ class Launcher:
         consumer: Consumer,
         folder: Path,
         warden: Warden,
+        offshoot: Offshoot | None = None,
     ) -> None:
-        self._installation, self._node, self._name = installation, node, name
+        self._installation, self._node, self._name = installation.serving(offshoot), node, name
+        self._offshoot = offshoot
         self._consumer, self._warden = consumer, warden
         self._orders_file = folder / "orders.json"
         self._brokers = KafkaAccess.from_settings(installation.config.kafka).address
@@ -88,6 +91,7 @@ class Launcher:
                 node=self._node,
                 virtual_cluster=self._name,
                 topics=topics,
+                offshoot=self._offshoot,
                 home=installation.home,
                 config_file=installation.config_file,
                 config_text=installation.config_text,

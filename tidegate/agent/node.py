@@ -9,17 +9,20 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
+from tidegate.agent.ec2 import Metadata
 from tidegate.agent.health import LoadMeter, problem_with
-from tidegate.agent.launcher import Launcher
-from tidegate.agent.service import Service
+from tidegate.agent.services import Services
+from tidegate.agent.spark_worker import SparkWorker
 from tidegate.agent.warden import Warden
 from tidegate.errors import FormatError, TidegateError
 from tidegate.installation import Installation
 from tidegate.model.codec import decode
-from tidegate.model.plan import Assignment, NodePlan
+from tidegate.model.config import Config
+from tidegate.model.plan import NodePlan
 from tidegate.model.reports import NodeReport
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul, Entry
@@ -31,13 +34,34 @@ log = logging.getLogger(__name__)
 STEP_SECONDS = 0.2
 
 
+class Node(NamedTuple):
+    name: str
+    units: int
+    zone: str | None
+    machine: str | None
+
+
+def identify(config: Config) -> Node:
+    settings = config.node
+    ec2 = Metadata(settings.ec2_metadata).identity() if settings.ec2_metadata else None
+    preset = config.instance_types.get(ec2.instance_type) if ec2 else None
+    usual_name = re.sub(r"[^\w.-]", "-", ec2.id if ec2 else socket.gethostname(), flags=re.ASCII)
+    usual_units = preset.units if preset else os.cpu_count() or 1
+    return Node(
+        settings.name or usual_name,
+        usual_units if settings.units is None else settings.units,
+        settings.zone or (ec2.zone if ec2 else None),
+        ec2.id if ec2 else None,
+    )
+
+
 def run_agent(installation: Installation, stop: threading.Event) -> None:
     """Return once `stop` is set and every consumer has stopped."""
-    name = installation.config.node.name or re.sub(r"[^\w.-]", "-", socket.gethostname(), flags=re.ASCII)
-    with _node_folder(installation.home / "nodes" / name) as folder:
+    node = identify(installation.config)
+    with _node_folder(installation.home / "nodes" / node.name) as folder:
         warden = Warden()
         try:
-            _Agent(installation, name, folder, warden).run(stop)
+            _Agent(installation, node, folder, warden).run(stop)
         finally:
             warden.close()
 
@@ -60,22 +84,14 @@ def _node_folder(folder: Path) -> Iterator[Path]:
 
 
 class _Agent:
-    def __init__(self, installation: Installation, name: str, folder: Path, warden: Warden) -> None:
+    def __init__(self, installation: Installation, node: Node, folder: Path, warden: Warden) -> None:
         config = installation.config
-        self._name, self._settings, self._warden = name, config.node, warden
-        self._units = config.node.units if config.node.units is not None else os.cpu_count() or 1
-        self._services = [
-            Service(
-                served,
-                Launcher(
-                    installation, name, served, own.consumer, folder / "virtual_clusters" / served, warden
-                ),
-                own.consumer.units,
-                own.consumer.stop_deadline,
-            )
-            for served, own in config.virtual_clusters.items()
-            if own.consumer
-        ]
+        self._node, self._name, self._settings, self._warden = node, node.name, config.node, warden
+        self._services = Services(installation, node.name, folder, warden)
+        self._worker = (
+            SparkWorker(config.spark.master, node.units, folder, warden) if config.node.spark_worker else None
+        )
+        self._interrupted = threading.Event()
         self._consul = Consul(config.consul)
         self._meter = LoadMeter(time.monotonic())
         self._upkeep = Upkeep(installation.traces, config.traces.keep)
@@ -83,15 +99,20 @@ class _Agent:
         self._wake = threading.Event()
         self._report = self._step(self._plan)
         self._presence = Presence(
-            self._consul, f"{keys.NODES}/{name}", lambda: self._report, session_file=folder / "session"
+            self._consul, f"{keys.NODES}/{node.name}", lambda: self._report, session_file=folder / "session"
         )
 
     def run(self, stop: threading.Event) -> None:
         log.info(
-            "Node %s has %d units, and reports to Consul at %s.", self._name, self._units, self._consul.url
+            "Node %s has %d units, and reports to Consul at %s.",
+            self._name,
+            self._node.units,
+            self._consul.url,
         )
         self._presence.start()
         self._upkeep.start(stop)
+        if url := self._settings.ec2_metadata:
+            Metadata(url).watch_for_notice(self._interrupted.set, stop)
         # Following a plan under a name that another agent holds would run everything twice.
         while not (self._presence.established.wait(STEP_SECONDS) or stop.is_set()):
             self._publish(self._step(self._plan))
@@ -100,8 +121,8 @@ class _Agent:
             self._wake.clear()
             self._publish(self._step(self._plan))
             self._wake.wait(STEP_SECONDS)
-        while any(service.units_used for service in self._services):
-            self._publish(self._step(NodePlan(), leaving=True))
+        while not self._report.empty:
+            self._publish(self._step(self._plan, leaving=True))
             time.sleep(STEP_SECONDS / 4)
         self._presence.close()
         log.info("Node %s has stopped.", self._name)
@@ -122,19 +143,25 @@ class _Agent:
     def _step(self, plan: NodePlan, *, leaving: bool = False) -> NodeReport:
         now = time.monotonic()
         load = self._meter.read(now)
-        problem = problem_with(load, self._settings)
+        problem, node = problem_with(load, self._settings), self._node
+        leaving |= self._interrupted.is_set()
         self._warden.revive()
-        for service in self._services:
-            spare = 0 if problem else max(self._units - sum(each.units_used for each in self._services), 0)
-            service.follow(plan.virtual_clusters.get(service.name, Assignment(0)), spare, now)
+        self._services.follow({} if leaving else plan.virtual_clusters, 0 if problem else node.units, now)
+        worker = self._worker.follow(not (leaving or plan.drain), now) if self._worker else None
         return NodeReport(
-            units=self._units,
+            units=node.units,
+            zone=node.zone,
+            machine=node.machine,
             cpu=round(load.cpu, 3),
             memory=round(load.memory, 3),
-            problem=problem,
+            # Spark's master places executors whatever the load, so only a dead worker makes its node useless.
+            problem=self._worker.problem if self._worker else problem,
             leaving=leaving,
+            interrupted=self._interrupted.is_set(),
             plan_version=plan.version,
-            virtual_clusters={service.name: service.report(now) for service in self._services},
+            serves=self._services.serves,
+            virtual_clusters=self._services.reports(now),
+            spark_worker=worker,
             recorder=self._upkeep.health,
         )
 
@@ -145,6 +172,9 @@ class _Agent:
             self._presence.report_now()
 
 
-def _counts(report: NodeReport) -> tuple[bool, bool, list[tuple[int, int, int]]]:
-    services = report.virtual_clusters.values()
-    return report.healthy, report.leaving, [(each.running, each.starting, each.crashes) for each in services]
+def _counts(report: NodeReport) -> tuple[object, ...]:
+    services = [
+        (name, each.running, each.starting, each.stopping, each.crashes)
+        for name, each in report.virtual_clusters.items()
+    ]
+    return report.healthy, report.leaving, report.plan_version, report.spark_worker, services

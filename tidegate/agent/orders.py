@@ -14,6 +14,7 @@ from tidegate.installation import Installation
 from tidegate.logs import log_to_stderr
 from tidegate.model.codec import decode, encode
 from tidegate.model.reports import ConsumerReport
+from tidegate.model.topics import Offshoot
 
 log = logging.getLogger(__name__)
 
@@ -25,6 +26,7 @@ class Orders:
     node: str
     virtual_cluster: str
     topics: tuple[str, ...]
+    offshoot: Offshoot | None = None
     home: Path
     config_file: Path
     config_text: str
@@ -44,7 +46,8 @@ class AgentLink:
         self._orders = orders = self._read()
         self._reported: ConsumerReport | None = None
         self.node, self.name, self.folder = orders.node, orders.virtual_cluster, orders_file.parent
-        self.installation = Installation.from_text(orders.config_text, orders.config_file, orders.home)
+        installation = Installation.from_text(orders.config_text, orders.config_file, orders.home)
+        self.installation = installation.serving(orders.offshoot)
         consumer = self.installation.virtual_cluster(self.name).consumer
         assert consumer is not None
         self.consumer = consumer

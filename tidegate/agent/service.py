@@ -94,6 +94,7 @@ class Service:
             units=self.units,
             running=running,
             starting=len(reports) - running,
+            stopping=len(self._stopping) + len(self._killed),
             crashes=self._crashes,
             speed=fmean(speeds) if speeds else None,
             cannot_start=self._last_failure if now < self._shunned_until else None,

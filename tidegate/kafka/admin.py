@@ -14,7 +14,7 @@ from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.net.compat import KafkaNetClient
 
-from tidegate.errors import ServiceError
+from tidegate.errors import RefusedError, ServiceError
 from tidegate.kafka.access import KafkaAccess
 from tidegate.model.units import say_duration
 
@@ -35,10 +35,6 @@ class Group(NamedTuple):
     """None for a group on the KIP-848 protocol, which kafka-python cannot describe."""
     topics: frozenset[str]
     """What its members are subscribed to."""
-
-
-class RefusedError(ServiceError):
-    """Kafka answered, with an error. Other topics and groups may still be readable."""
 
 
 class _ConnectionFailures(logging.Handler):
@@ -103,6 +99,14 @@ class KafkaAdmin:
     def groups(self, names: Collection[str]) -> dict[str, Group]:
         described = self._call(lambda client: client.describe_groups(list(names)))
         return {name: _group(description) for name, description in described.items()}
+
+    def groups_without_read(self, names: Collection[str]) -> list[str]:
+        """Those that Kafka says this login may not commit to. It says nothing of a group not yet in use."""
+        described = self._call(lambda client: client.describe_groups(list(names)))
+        rights = {
+            name: own.get("authorized_operations") for name, own in described.items() if not own["error"]
+        }
+        return [name for name, own in rights.items() if own and "READ" not in own]
 
     def commits(self, groups: Collection[str]) -> dict[str, dict[Partition, int]]:
         listed = self._call(lambda client: client.list_group_offsets(list(groups)))

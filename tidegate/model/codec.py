@@ -56,3 +56,13 @@ def decode(kind: type[T], stored: bytes | str, source: str) -> T:
         first = invalid.errors()[0]
         raise FormatError(f"{source}: {'.'.join(map(str, first['loc']))}: {first['msg']}.") from None
     return value
+
+
+def decode_if_sound(kind: type[T], stored: bytes | str, source: str) -> T | None:
+    """A damaged value counts as missing, and so gets replaced. One from a later release must not be."""
+    try:
+        return decode(kind, stored, source)
+    except LaterFormatError:
+        raise
+    except FormatError:
+        return None

@@ -1,14 +1,24 @@
 """The config file. The daemon and the agents can share one."""
 
 import re
-from typing import Annotated, Self
+from collections.abc import Iterable
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from tidegate.model.connections import ConsulSettings, KafkaSettings, SparkSettings, check_address
+from tidegate.model.connections import (
+    AwsSettings,
+    ConsulSettings,
+    KafkaSettings,
+    KubernetesSettings,
+    SparkSettings,
+    check_address,
+    check_url,
+)
 from tidegate.model.fields import Arguments, ConfigPath, Duration, Name, Names, Section, Share
+from tidegate.model.pools import FleetSettings, InstanceType, Pool
 from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet
-from tidegate.model.topics import check_template
+from tidegate.model.topics import Offshoot, check_template
 
 
 def _check_pattern(pattern: str) -> str:
@@ -33,6 +43,21 @@ def _check_field(path: str) -> str:
     return path
 
 
+def _check_workload(name: str) -> str:
+    if not re.fullmatch(r"([a-z0-9][a-z0-9-]{0,62}/)?[a-z0-9][a-z0-9.-]{0,252}", name):
+        raise ValueError(f"'{name}' is not a Kubernetes name. Write it like orders or shop/orders")
+    return name
+
+
+class Workload(NamedTuple):
+    kind: Literal["deployment", "statefulset"]
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
 class Pipeline(Section):
     output: ConfigPath
     """The folder for Parquet files. The driver and every Spark worker must see it at this path."""
@@ -48,6 +73,14 @@ class Consumer(Section):
     pipeline: Pipeline | None = None
     spark_job: Arguments | None = None
     """A PySpark script and its arguments. The script calls `tidegate.spark.attach`."""
+    deployment: Annotated[str, AfterValidator(_check_workload)] | None = None
+    """A Kubernetes Deployment, as `NAME` or `NAMESPACE/NAME`."""
+    stateful_set: Annotated[str, AfterValidator(_check_workload)] | None = None
+    """A StatefulSet, in the same way."""
+    keda: bool = False
+    """KEDA resizes the workload, from `/v1/wanted/NAME`. tidegate only reads it."""
+    movable: bool = False
+    """The `command` reads `TIDEGATE_GROUP` and `TIDEGATE_TOPICS`, so its tenants can be moved."""
     id_field: Annotated[str, AfterValidator(_check_field)] | None = None
     """The JSON field that holds an event's id, such as `meta.id`. By default, the id is the Kafka key."""
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], str] = Field(default_factory=dict)
@@ -59,9 +92,18 @@ class Consumer(Section):
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        if sum(kind is not None for kind in (self.command, self.handler, self.pipeline, self.spark_job)) != 1:
-            raise ValueError("give exactly one of command, handler, pipeline and spark_job")
+        kinds = ("command", "handler", "pipeline", "spark_job", "deployment", "stateful_set")
+        if sum(getattr(self, kind) is not None for kind in kinds) != 1:
+            raise ValueError(f"give exactly one of {', '.join(kinds[:-1])} and {kinds[-1]}")
+        if self.keda and self.on_nodes:
+            raise ValueError("keda goes with a deployment or a stateful_set")
+        if self.movable and not self.command:
+            raise ValueError("movable goes with a command. Handlers and the pipeline always are")
         return self
+
+    @property
+    def on_nodes(self) -> bool:
+        return self.deployment is None and self.stateful_set is None
 
     @property
     def on_spark(self) -> bool:
@@ -73,6 +115,8 @@ class VirtualCluster(Thresholds):
     """Reads every topic that `topic_template` gives to these tenants."""
     topic_pattern: Annotated[str, AfterValidator(_check_pattern)] | None = None
     """Reads every topic whose whole name matches this regular expression."""
+    accepts_new_tenants: bool = False
+    """A tenant that no virtual cluster serves is placed in the least loaded of those that have this."""
     group: Annotated[str, Field(min_length=1)] | None = None
     """The consumer group. By default, the virtual cluster's name."""
     consumer: Consumer | None = None
@@ -80,7 +124,12 @@ class VirtualCluster(Thresholds):
     @property
     def selects_topics(self) -> bool:
         """If not, its topics are whichever its group already reads."""
-        return bool(self.tenants or self.topic_pattern)
+        return bool(self.tenants or self.topic_pattern or self.accepts_new_tenants)
+
+    @property
+    def movable(self) -> bool:
+        own = self.consumer
+        return self.selects_topics and own is not None and bool(own.handler or own.pipeline or own.movable)
 
     @model_validator(mode="after")
     def _knows_what_to_read(self) -> Self:
@@ -93,14 +142,20 @@ class DaemonSettings(Section):
     interval: Annotated[Duration, Field(ge=0.1)] = 5.0
     """The time between rounds."""
     listen: Annotated[str, AfterValidator(check_address)] = "127.0.0.1:9464"
-    """Where to serve `/metrics`, `/healthz`, `/readyz` and `/v1/status`."""
+    """Where to serve `/metrics`, `/healthz`, `/readyz` and the `/v1` routes."""
 
 
 class NodeSettings(Section):
     name: Name | None = None
-    """By default, the host name."""
+    """By default, the EC2 instance's id, or else the host name."""
     units: Annotated[int, Field(ge=0)] | None = None
-    """How much this node can run. By default, its number of CPUs."""
+    """How much this node can run. By default, what its instance type brings, or else its number of CPUs."""
+    zone: Name | None = None
+    """A virtual cluster is spread over zones. By default, the EC2 instance's."""
+    spark_worker: bool = False
+    """The node runs a Spark worker, with one core for each unit, and no processes."""
+    ec2_metadata: Annotated[str, AfterValidator(check_url)] | None = None
+    """On EC2, `http://169.254.169.254`. It gives the instance's id, type and zone, and Spot notices."""
     max_cpu: Annotated[Share, Field(le=1)] = 0.9
     """Above this CPU use, averaged over 30 seconds, the node starts nothing new."""
     max_memory: Annotated[Share, Field(le=1)] = 0.95
@@ -115,16 +170,58 @@ class TraceSettings(Section):
 
 
 class Config(Section):
+    region: Name | None = None
+    """This region's name."""
+    regions: dict[Name, ConsulSettings] = Field(default_factory=dict)
     kafka: KafkaSettings = KafkaSettings()
     consul: ConsulSettings = ConsulSettings()
     spark: SparkSettings = SparkSettings()
+    aws: AwsSettings = AwsSettings()
+    kubernetes: KubernetesSettings = KubernetesSettings()
     daemon: DaemonSettings = DaemonSettings()
     node: NodeSettings = NodeSettings()
     traces: TraceSettings = TraceSettings()
     topic_template: Annotated[str, AfterValidator(check_template)] = "{tenant}.{destination}"
     """How a tenant's topics are named."""
+    instance_types: dict[str, InstanceType] = Field(default_factory=dict)
+    pools: dict[Name, Pool] = Field(default_factory=dict)
+    fleet: FleetSettings = FleetSettings()
     budget: Budget = Budget()
     virtual_clusters: dict[Name, VirtualCluster] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_prefix_for_each_region(cls, given: Any) -> Any:
+        def prefixed(region: object, consul: Any) -> Any:
+            if not isinstance(consul, dict | None):
+                return consul
+            return {**(consul or {}), "prefix": (consul or {}).get("prefix") or f"tidegate-{region}"}
+
+        if not isinstance(given, dict):
+            return given
+        if given.get("region"):
+            given = given | {"consul": prefixed(given["region"], given.get("consul"))}
+        if isinstance(others := given.get("regions"), dict):
+            given = given | {"regions": {name: prefixed(name, own) for name, own in others.items()}}
+        return given
+
+    def workload_of(self, name: str) -> Workload | None:
+        consumer = self.virtual_clusters[name].consumer
+        if consumer is None or consumer.on_nodes:
+            return None
+        namespace, _, own = (consumer.deployment or consumer.stateful_set or "").rpartition("/")
+        kind: Literal["deployment", "statefulset"] = "deployment" if consumer.deployment else "statefulset"
+        return Workload(kind, namespace or self.kubernetes.namespace, own)
+
+    def with_offshoots(self, offshoots: Iterable[Offshoot]) -> "Config":
+        """Which topics an offshoot reads is in its home's roster, not here."""
+        added = {
+            each.name: self.virtual_clusters[each.home].model_copy(
+                update={"group": f"{self.group_of(each.home)}.{each.tenant}"}
+            )
+            for each in offshoots
+        }
+        return self.model_copy(update={"virtual_clusters": self.virtual_clusters | added}) if added else self
 
     def group_of(self, name: str) -> str:
         return self.virtual_clusters[name].group or name

@@ -85,7 +85,7 @@ class ConsulSettings(Section):
     url: Annotated[str, AfterValidator(check_url)] = "http://127.0.0.1:8500"
     """The Consul agent."""
     prefix: Annotated[str, AfterValidator(_check_prefix)] = "tidegate"
-    """The folder that holds all of this installation's keys."""
+    """The folder that holds all of this region's keys. If `region` is set, `tidegate-REGION` by default."""
     token: Secret | None = None
     """An ACL token. By default, `$CONSUL_HTTP_TOKEN`."""
     ca_file: ConfigPath | None = None
@@ -101,3 +101,23 @@ class SparkSettings(Section):
     """Spark properties for the drivers that agents start."""
     jars: tuple[ConfigPath, ...] | None = None
     """The jars of Spark's Kafka source. By default they are fetched from Maven, once."""
+
+
+class AwsSettings(Section):
+    region: str | None = None
+    """By default, the one that boto3 finds. Credentials always come from boto3's usual sources."""
+    endpoint_url: Annotated[str, AfterValidator(check_url)] | None = None
+    """Replaces AWS's own address."""
+    timeout: Annotated[Duration, Field(gt=0)] = 5.0
+    """How long to wait for an answer."""
+
+
+class KubernetesSettings(Section):
+    kubeconfig: ConfigPath | None = None
+    """By default, the pod's service account, or else `$KUBECONFIG` or `~/.kube/config`."""
+    context: str | None = None
+    """By default, the kubeconfig's current one."""
+    namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")] = "default"
+    """For a workload that names none."""
+    timeout: Annotated[Duration, Field(gt=0)] = 5.0
+    """How long to wait for an answer."""

@@ -1,16 +1,19 @@
 """What should run where, with a reason for every number."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated
+from typing import Literal
 
-from pydantic import Field
+from pydantic import computed_field
 
 from tidegate.model.codec import Time
 from tidegate.model.fields import Count
-from tidegate.model.topics import TOPIC_NAME
+from tidegate.model.overrides import Override
+from tidegate.model.topics import Offshoot, TopicText
 
 # Topics reach consumers' environments, so a forged plan must not be able to put other text there.
-Topics = tuple[Annotated[str, Field(pattern=f"^{TOPIC_NAME}$")], ...]
+Topics = tuple[TopicText, ...]
+Stage = Literal["coming", "ready", "silent", "draining", "terminating"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,6 +63,8 @@ class Assignment:
     processes: Count
     """Consumers, or 1 for a Spark driver."""
     topics: Topics = ()
+    offshoot: Offshoot | None = None
+    """Set for a virtual cluster that is in no config. It runs its home's consumer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +72,99 @@ class NodePlan:
     virtual_clusters: dict[str, Assignment] = field(default_factory=dict)
     version: int = field(default=0, compare=False)
     """The plan in which this node's share last changed."""
+    drain: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PoolNode:
+    stage: Stage
+    since: Time
+    units: int
+    price: float
+    name: str | None = None
+    """Its agent's, once that has reported."""
+    cause: Reason | None = None
+    """Why it is leaving."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BackOff:
+    failures: int
+    until: Time
+    cause: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PoolPlan:
+    nodes: dict[str, PoolNode] = field(default_factory=dict)
+    """By machine id."""
+    launching: Count = 0
+    """Nodes that are asked for, and have no machine yet."""
+    asked_at: Time | None = None
+    back_off: BackOff | None = None
+    last_failure: str | None = None
+    """The id of the last failed launch that was acted on."""
+    surplus_since: Time | None = None
+    cost: float = 0.0
+    """For an hour, of all nodes but those being terminated."""
+    reasons: tuple[Reason, ...] = ()
+    alerts: tuple[Reason, ...] = ()
+
+    def count(self, *stages: Stage) -> int:
+        return sum(node.stage in stages for node in self.nodes.values())
+
+    @property
+    def coming(self) -> int:
+        return self.count("coming") + self.launching
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Move:
+    tenant: TopicText
+    source: str
+    target: str
+    since: Time
+    reason: Reason
+    proposed: bool = False
+    """Nothing is done about a proposal. Any other move is under way, and stops both groups."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Standing:
+    """Where one tenant is, and how it has behaved. A quiet tenant at home has none."""
+
+    away: str | None = None
+    """The virtual cluster that serves it in place of its home."""
+    calm_since: Time | None = None
+    strikes: tuple[Time, ...] = ()
+    """When it last made its neighbours late."""
+    evictions: int = 0
+    moved_at: Time | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Roster:
+    """All that is known of one virtual cluster's own tenants beyond what the config says."""
+
+    adopted: tuple[TopicText, ...] = ()
+    """New tenants that were placed here."""
+    standings: dict[TopicText, Standing] = field(default_factory=dict)
+    move: Move | None = None
+    failure: Reason | None = None
+    rests_until: Time | None = None
+    """No move starts by itself before this."""
+
+
+def offshoots_in(rosters: Mapping[str, Roster]) -> Iterator[Offshoot]:
+    for home, roster in rosters.items():
+        for tenant, standing in roster.standings.items():
+            if standing.away == (offshoot := Offshoot(home, tenant)).name:
+                yield offshoot
+
+
+def moves_under_way(rosters: Mapping[str, Roster]) -> dict[str, Move]:
+    """By the tenant's home."""
+    return {home: each.move for home, each in rosters.items() if each.move and not each.move.proposed}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -76,9 +174,29 @@ class Plan:
     time: Time
     virtual_clusters: dict[str, VirtualClusterPlan] = field(default_factory=dict)
     nodes: dict[str, NodePlan] = field(default_factory=dict)
+    pools: dict[str, PoolPlan] = field(default_factory=dict)
+    rosters: dict[str, Roster] = field(default_factory=dict)
+    tenants: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Those that each virtual cluster serves now."""
+    overrides: tuple[Override, ...] = ()
     alerts: tuple[Reason, ...] = ()
-    """Those that concern no single virtual cluster."""
+    """Those that concern no single virtual cluster or pool."""
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def moves(self) -> tuple[Move, ...]:
+        return tuple(each.move for each in self.rosters.values() if each.move)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def cost(self) -> float | None:
+        """Of all pools, for an hour."""
+        return round(sum(each.cost for each in self.pools.values()), 6) if self.pools else None
 
     @property
     def has_alerts(self) -> bool:
-        return bool(self.alerts) or any(each.alerts for each in self.virtual_clusters.values())
+        owners: tuple[VirtualClusterPlan | PoolPlan, ...] = (
+            *self.virtual_clusters.values(),
+            *self.pools.values(),
+        )
+        return bool(self.alerts) or any(each.alerts for each in owners)

@@ -42,6 +42,8 @@ class VirtualClusterReading:
     """Whether several consumers can share a partition, as Spark's executors can."""
     under_replicated: bool = False
     """A broker is away or catching up, as in a rolling restart."""
+    rolling_out: bool = False
+    """Its pods are being replaced."""
     problem: str | None = None
     """Why the partitions could not be read."""
 

@@ -1,6 +1,8 @@
-"""What nodes, consumers and Spark drivers say about themselves."""
+"""What nodes, consumers, Spark drivers, workloads and pools say about themselves."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
 
 from tidegate.model.plan import Reason
 from tidegate.model.reading import Measure, Speed, Whole
@@ -26,6 +28,7 @@ class ServiceReport:
     running: Whole = 0
     starting: Whole = 0
     """Started but not yet ready, or waiting for a restart."""
+    stopping: Whole = 0
     crashes: Whole = 0
     """Since the agent started."""
     speed: Speed | None = None
@@ -51,16 +54,34 @@ class RecorderHealth:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerReport:
+    """A node's Spark worker."""
+
+    up: bool = True
+    executors: Whole = 0
+    cores_used: Whole = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class NodeReport:
     units: Whole
+    zone: str | None = None
+    machine: str | None = None
+    """Its id in its pool, where that is known to it."""
     cpu: Measure = 0.0
     memory: Measure = 0.0
     problem: str | None = None
     """Why the node is not healthy."""
     leaving: bool = False
+    """It is stopping its processes of its own accord."""
+    interrupted: bool = False
+    """EC2 is about to take it back."""
     plan_version: int = 0
+    serves: dict[str, Whole] = field(default_factory=dict)
+    """Each virtual cluster that has a consumer in its config, and the units that one process takes."""
     virtual_clusters: dict[str, ServiceReport] = field(default_factory=dict)
-    """One for each virtual cluster that has a consumer in this node's config."""
+    """Those that it runs, or that have something to report."""
+    spark_worker: WorkerReport | None = None
     recorder: RecorderHealth = RecorderHealth()
 
     @property
@@ -69,7 +90,14 @@ class NodeReport:
 
     @property
     def units_used(self) -> int:
+        if self.spark_worker:
+            return self.spark_worker.cores_used
         return sum(each.units * each.present for each in self.virtual_clusters.values())
+
+    @property
+    def empty(self) -> bool:
+        busy = any(each.present or each.stopping for each in self.virtual_clusters.values())
+        return not busy and not (self.spark_worker and self.spark_worker.up)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,9 +109,61 @@ class DriverReport:
     alerts: tuple[Reason, ...] = ()
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkloadReport:
+    """A Deployment or a StatefulSet."""
+
+    replicas: int
+    ready: int
+    rolling_out: bool = False
+    autoscaler: str | None = None
+    """The HorizontalPodAutoscaler that resizes it."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Machine:
+    id: str
+    state: Literal["booting", "running", "leaving"] = "running"
+    instance_type: str | None = None
+    weight: int = 1
+    protected: bool = True
+    """From being picked when the pool's size is lowered."""
+
+
 @dataclass(frozen=True, slots=True)
+class FailedLaunch:
+    id: str
+    cause: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PoolReport:
+    """Sizes are sums of weights, as in an Auto Scaling group."""
+
+    machines: tuple[Machine, ...] = ()
+    desired: int = 0
+    least: int = 0
+    most: int
+    weight: int = 1
+    """Of the next machine."""
+    failure: FailedLaunch | None = None
+
+
+@dataclass(frozen=True)
 class Fleet:
     nodes: dict[str, NodeReport] = field(default_factory=dict)
     drivers: dict[str, DriverReport] = field(default_factory=dict)
     unreadable: tuple[str, ...] = ()
     """What was wrong with each report that could not be read."""
+    workloads: dict[str, WorkloadReport | str] = field(default_factory=dict)
+    """By virtual cluster. A text says why one could not be read."""
+    pools: dict[str, PoolReport | str] = field(default_factory=dict)
+
+    @cached_property
+    def services(self) -> dict[str, dict[str, ServiceReport]]:
+        """By virtual cluster, and then by node."""
+        found: dict[str, dict[str, ServiceReport]] = {}
+        for node, report in self.nodes.items():
+            for name, service in report.virtual_clusters.items():
+                found.setdefault(name, {})[node] = service
+        return found

@@ -8,6 +8,7 @@ from tidegate.model.reports import NodeReport
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Status:
+    region: str | None = None
     plan: Plan | None = None
     leader: str | None = None
     dry_run: bool = False

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 
 from tidegate.model.fields import Count, Duration, Name, Section, Share
 from tidegate.model.schedule import ScheduledMinimum
+from tidegate.model.topics import Offshoot
 
 
 class Thresholds(Section):
@@ -29,6 +30,8 @@ class Thresholds(Section):
     """A fixed share added to what the rules find."""
     priority: int = 0
     """When the budget is short, a higher priority is served first."""
+    moves: Literal["auto", "propose", "off"] = "auto"
+    """What to do about a tenant that makes its neighbours late: `auto`, `propose` or `off`."""
     observe_only: bool = False
     """Work out a size and show it, but start and stop nothing."""
 
@@ -65,6 +68,15 @@ class ThresholdSet(Section):
         return self.model_copy(
             update={"virtual_clusters": {name: self.virtual_clusters[name] for name in names}}
         )
+
+    def with_offshoots(self, offshoots: Iterable[Offshoot]) -> "ThresholdSet":
+        """Each has its home's thresholds, except that the home's minimums are not bought twice."""
+        added = {}
+        for each in offshoots:
+            home = self.virtual_clusters[each.home]
+            least = {key: min(getattr(home, key), 1) for key in ("min_consumers", "fallback_consumers")}
+            added[each.name] = home.model_copy(update={**least, "schedule": ()})
+        return self.model_copy(update={"virtual_clusters": self.virtual_clusters | added})
 
     def filled_from(self, seed: "ThresholdSet") -> "ThresholdSet":
         """These thresholds, plus those of the seed's virtual clusters that have none yet."""

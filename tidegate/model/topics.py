@@ -1,9 +1,27 @@
 """Which topics belong to which tenant."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
+from typing import Annotated
+
+from pydantic import Field
 
 TOPIC_NAME = r"[A-Za-z0-9._-]{1,249}"
+TopicText = Annotated[str, Field(pattern=f"^{TOPIC_NAME}$")]
+"""A topic's name, or a part of one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Offshoot:
+    """A virtual cluster that serves one tenant of another, its home, and has that one's settings."""
+
+    home: TopicText
+    tenant: TopicText
+
+    @property
+    def name(self) -> str:
+        return f"{self.home}.{self.tenant}"
 
 
 def check_template(template: str) -> str:

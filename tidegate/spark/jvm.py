@@ -44,7 +44,8 @@ class Executors:
             return ["driver"]
         registered = set(self._list(self._backend.getExecutorIds()))
         self._leaving &= registered
-        return sorted(registered - self._leaving, key=int)
+        # One whose worker is being drained is still registered, while its replacement starts.
+        return sorted(filter(self._backend.isExecutorActive, registered - self._leaving), key=int)
 
     def resize(self, wanted: int) -> None:
         """One step towards `wanted`. Safe to repeat, and it interrupts no task."""

@@ -5,13 +5,19 @@ THRESHOLDS = "thresholds"
 HISTORY = "history"
 NODES = "nodes"
 DRIVERS = "drivers"
+LEARNED = "learned"
+OVERRIDES = "overrides"
+ORDERS = "log/orders"
+CHANGES = "log/changes"
 
 PLAN = "plan"
 # These are inside PLAN.
 SUMMARY = "summary"
 NODE_PLANS = "nodes"
 VIRTUAL_CLUSTER_PLANS = "virtual_clusters"
-LEARNED = "learned"
+POOL_PLANS = "pools"
+ROSTERS = "rosters"
+TENANTS = "tenants"
 
 
 def node_plan(node: str) -> str:

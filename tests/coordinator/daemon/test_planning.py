@@ -15,7 +15,7 @@ COMMAND = {"command": "true"}
 
 
 def node(running=0):
-    return NodeReport(units=8, virtual_clusters={"main": ServiceReport(running=running)})
+    return NodeReport(units=8, serves={"main": 1}, virtual_clusters={"main": ServiceReport(running=running)})
 
 
 def in_force(**counts):

@@ -74,6 +74,22 @@ def test_one_process_is_a_whole_installation(site):
     assert (site.status().leader, "Traceback" in daemon.log()) == (None, False)
 
 
+def test_busy_consumers_share_out_the_partitions_and_keep_committing_through_resizes(site):
+    configure_handler(site)
+    site.send(site.create_topic("acme", partitions=6), range(20_000), partitions=6)
+    site.start_daemon("--agent")
+
+    def commits():
+        return Counter(site.admin.commits([site.group])[site.group])
+
+    for size in (1, 4, 2):
+        site.run("pin", "main", size)
+        site.wait_for_plan(lambda plan, size=size: plan.running == size)
+        before = commits()
+        wait_for(lambda before=before: len(commits() - before - Counter(dict.fromkeys(before, 20))) == 6, 30)
+    assert set(handled(site).values()) == {1}
+
+
 def test_a_failing_event_is_named_and_retried_and_blocks_only_its_partition(site):
     configure_handler(site, max_consumers=1)
     site.send(site.create_topic("acme", partitions=2), ["poison", "beside", "behind"], partitions=2)
@@ -116,7 +132,8 @@ def test_kafkas_own_console_consumer_is_scaled_from_zero_and_back(site):
 
 
 def running_by_node(site):
-    return {name: report.virtual_clusters["main"].running for name, report in site.status().nodes.items()}
+    nodes = site.status().nodes.items()
+    return {name: sum(each.running for each in report.virtual_clusters.values()) for name, report in nodes}
 
 
 def test_what_one_node_cannot_start_or_keep_goes_to_another(site):

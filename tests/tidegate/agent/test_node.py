@@ -25,7 +25,8 @@ def write_plan(site, value):
 def wait_for_report(site, condition):
     def met():
         report = site.status().nodes.get("n1")
-        return report if report and condition(report.virtual_clusters["main"]) else None
+        main = report and report.virtual_clusters.get("main")
+        return report if main and condition(main) else None
 
     return wait_for(met)
 

@@ -9,10 +9,10 @@ from contextlib import closing
 from kafka import KafkaAdminClient, TopicPartition
 
 from tests.support.certificates import PASSWORD, USER
+from tests.support.events import written
 from tests.support.processes import descendants, gone
 from tests.support.site import codes
 from tests.support.waiting import wait_for
-from tidegate import duck
 from tidegate.stores.ledger import Ledger, Owner
 
 DRIVER = "tidegate.spark.driver"
@@ -26,18 +26,6 @@ def configure(site, sections=None, **thresholds):
         "stop_deadline": "10s",
     }
     site.configure(sections, max_delay="12s", tenants=["acme", "007"], consumer=consumer, **thresholds)
-
-
-def written(site):
-    files = duck.literal_paths((site.folder / "lake" / "events").rglob("*.parquet"))
-    with duck.connect() as database:
-        return (
-            Counter(
-                name for (name,) in database.execute("SELECT id FROM read_parquet(?)", [files]).fetchall()
-            )
-            if files
-            else Counter()
-        )
 
 
 def send(site, topic, prefix, count):

@@ -1,0 +1,177 @@
+"""The leader's round: observe, decide, apply."""
+
+import logging
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+from coordinator.daemon.differences import entries_between
+from coordinator.daemon.election import Election
+from coordinator.daemon.journal import Journal
+from coordinator.daemon.learned_store import LearnedStore
+from coordinator.daemon.mover import Mover
+from coordinator.daemon.observe import LagWatcher
+from coordinator.daemon.outside import Outside
+from coordinator.daemon.overrides import OverrideKeeper
+from coordinator.daemon.places import PlaceKeeper
+from coordinator.daemon.plan_store import PlanStore, StoredPlan, stored_values
+from coordinator.daemon.planning import Observation, plan_again, plan_round, versioned
+from coordinator.daemon.thresholds import ThresholdKeeper
+from coordinator.sizing.decide import Decision
+from coordinator.sizing.memory import Memory
+from coordinator.tenancy.handover import hand_over
+from coordinator.tenancy.rosters import tidied
+from metrics.fleet import read_fleet
+from tidegate.errors import ServiceError
+from tidegate.installation import Installation
+from tidegate.model.plan import Plan, moves_under_way, offshoots_in
+from tidegate.model.status import Status
+from tidegate.stores import keys
+from tidegate.stores.consul import Consul
+from tidegate.stores.history import Entry, History
+
+log = logging.getLogger(__name__)
+
+SETTLING_SECONDS = 6.0  # three of the agents' reports
+TRIM_SECONDS = 60.0
+
+
+class Leading:
+    def __init__(
+        self, installation: Installation, consul: Consul, election: Election, journal: Journal
+    ) -> None:
+        self._config = config = installation.config
+        self._consul, self._election, self._journal, self._lease = consul, election, journal, election.lease
+        self.thresholds, self.overrides = ThresholdKeeper(consul, config.thresholds()), OverrideKeeper(consul)
+        self._kafka, self._outside = LagWatcher(config), Outside(installation, election.lease.held)
+        self._places = PlaceKeeper(self._kafka.admin, election.lease.held)
+        self._mover = Mover(config, self._kafka.admin, election.lease.held)
+        self._plans, self._learned, self._history = PlanStore(consul), LearnedStore(consul), History(consul)
+        self._deciding = threading.Lock()
+        self._stored: StoredPlan | None = None
+        self._memories: Mapping[str, Memory] = {}
+        self._last_inputs: tuple[Observation, Mapping[str, Memory]] | None = None
+        self._term: float | None = None
+        self._trimmed = time.monotonic()
+        self.status = Status(region=config.region)
+
+    def run_round(self) -> Observation:
+        if guard := self._lease.guard():
+            self.thresholds.maintain(self._election.name, guard)
+            self.overrides.maintain(guard)
+        with self._deciding:
+            in_force, memories = self._resume(), self._memories
+        rosters = tidied(in_force.rosters, self._config) if in_force else {}
+        copied = set()
+        if in_force and moves_under_way(rosters):
+            copied = self._mover.copy_where_ready(rosters, in_force, read_fleet(self._consul))
+        rosters, memories = hand_over(rosters, memories, copied, time.time())
+        outside, lags = self._outside.read(), self._kafka.read(rosters)
+        with self._deciding:
+            in_force, began = self._stored.plan if self._stored else None, self._election.since
+            seen = Observation(
+                lags=lags,
+                fleet=(
+                    fleet := replace(
+                        read_fleet(self._consul), workloads=outside.workloads, pools=outside.pools
+                    )
+                ),
+                in_force=in_force,
+                rosters=rosters,
+                overrides=self.overrides.current(in_force, lags.time),
+                failures=self._outside.failures,
+                settling=began is None or time.monotonic() - began < SETTLING_SECONDS,
+            )
+            decision = plan_round(self._config, seen, self.thresholds.current, memories)
+            self._keep_places(seen, decision)  # first, so that a woken consumer finds its place
+            plan = self._publish(seen, decision, memories)
+        if plan:
+            self._outside.resize_workloads(plan, fleet)
+            self._outside.change_pools(plan, fleet)
+            self._tidy_up(lags.time)
+        return seen
+
+    def decide_again(self) -> None:
+        """New thresholds and overrides apply at once, to the last reading. They wait for no timer."""
+        with self._deciding:
+            latest = self._stored.plan if self._stored else None
+            if not (
+                latest and self._last_inputs and self._term is not None and self._term == self._election.since
+            ):
+                return
+            seen, memories = self._last_inputs
+            seen = replace(seen, overrides=self.overrides.current(latest, time.time()))
+            plan = self._publish(
+                seen, plan_again(self._config, seen, self.thresholds.current, memories, latest), memories
+            )
+        if plan and seen.fleet:
+            self._outside.resize_workloads(plan, seen.fleet)
+
+    def close(self) -> None:
+        with suppress(ServiceError):
+            if self._memories and self._term == self._election.since and (guard := self._lease.guard()):
+                self._learned.save(self._memories, time.time(), guard, everything=True)
+        self._lease.release()
+        self._outside.close()
+        self._kafka.close()
+
+    def _resume(self) -> Plan | None:
+        """Go on from another leader's plan, or from the last one seen if Consul has lost it."""
+        ours, stored = self._stored, self._plans.read(self._stored)
+        if stored.plan is None:
+            self._learned.forget_saves()
+            stored = replace(stored, plan=self.status.plan)
+        elif ours is None or (stored is not ours and self._term != self._election.since):
+            self._memories = self._learned.memories(stored.plan, time.time())
+        if stored is not ours:
+            self._last_inputs = None
+        self._stored = stored
+        return stored.plan
+
+    def _keep_places(self, seen: Observation, decision: Decision) -> None:
+        config = self._config.with_offshoots(offshoots_in(seen.rosters))
+        groups = {
+            config.group_of(name): (decision.plan.virtual_clusters[name], decision.memories[name])
+            for name, lag in seen.lags.groups.items()
+            if lag.members == 0
+        }
+        self._places.keep(groups, seen.lags.time)
+
+    def _publish(self, seen: Observation, decision: Decision, earlier: Mapping[str, Memory]) -> Plan | None:
+        config, over, term = self._config, self._stored, self._election.since
+        assert over is not None
+        alerts = (
+            *self.thresholds.alerts(),
+            *self.overrides.alerts(),
+            *self._outside.alerts(),
+            *decision.plan.alerts,
+        )
+        plan = versioned(replace(decision.plan, alerts=alerts), over.plan)
+        entries = entries_between(over.plan, plan)
+        if term != self._term:
+            entries.insert(0, Entry(plan.time, "leader", "elected", f"{self._election.name} leads."))
+        interval = config.daemon.interval
+        new = StoredPlan(plan, interval, config.region, stored_values(plan, interval, config.region))
+        guard = self._lease.guard()  # asked for only now, because observing took time
+        if not (guard and self._plans.publish(new, over, guard, self._history.writes(keys.CHANGES, entries))):
+            log.warning("The lock has passed on, so this round's plan is dropped.")
+            return None
+        self._stored, self._memories, self._term, self._last_inputs = (
+            new,
+            decision.memories,
+            term,
+            (seen, earlier),
+        )
+        self._journal.record(plan, entries)
+        nodes = seen.fleet.nodes if seen.fleet else {}
+        self.status = Status(region=config.region, plan=plan, leader=self._election.name, nodes=nodes)
+        return plan
+
+    def _tidy_up(self, now: float) -> None:
+        if guard := self._lease.guard():
+            self._learned.save(self._memories, now, guard)
+            if time.monotonic() - self._trimmed > TRIM_SECONDS:
+                self._trimmed = time.monotonic()
+                self._consul.transact_in_parts(guard, self._history.trims())

@@ -1,0 +1,67 @@
+"""The middle of a move: once both groups are empty, the tenant's offsets are copied."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+from metrics.kafka_lag import select_topics
+from tidegate.errors import ServiceError
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.logs import Outage
+from tidegate.model.config import Config
+from tidegate.model.plan import Move, Plan, Roster, moves_under_way
+from tidegate.model.reports import Fleet
+from tidegate.model.topics import Offshoot, tenant_of
+
+log = logging.getLogger(__name__)
+
+
+def has_stopped(move: Move, in_force: Plan, fleet: Fleet) -> bool:
+    """Every agent has taken in its order, and nothing of either virtual cluster is left."""
+    names = {move.source, move.target}
+    for node, order in in_force.nodes.items():
+        report = fleet.nodes.get(node)
+        if not names.isdisjoint(order.virtual_clusters) or (report and report.plan_version < order.version):
+            return False
+    services = (each for name in names for each in fleet.services.get(name, {}).values())
+    return names.isdisjoint(fleet.drivers) and not any(each.present or each.stopping for each in services)
+
+
+class Mover:
+    """Copying can be repeated, so a new leader simply does it again."""
+
+    def __init__(self, config: Config, admin: KafkaAdmin, leads: Callable[[], bool]) -> None:
+        self._config, self._admin, self._leads = config, admin, leads
+        self._outage = Outage(log, "Offsets are copied again.")
+
+    def copy_where_ready(self, rosters: Mapping[str, Roster], in_force: Plan, fleet: Fleet) -> set[str]:
+        """Returns the homes whose move can now end."""
+        copied = set()
+        for home, move in moves_under_way(rosters).items():
+            try:
+                if has_stopped(move, in_force, fleet) and self._copy(home, move, rosters):
+                    copied.add(home)
+                    self._outage.succeeded()
+            except ServiceError as error:
+                self._outage.failed(error)
+        return copied
+
+    def _copy(self, home: str, move: Move, rosters: Mapping[str, Roster]) -> bool:
+        config, admin = self._config, self._admin
+        source, target = map(
+            config.with_offshoots([Offshoot(home, move.tenant)]).group_of, (move.source, move.target)
+        )
+        members = {name: group.members for name, group in admin.groups([source, target]).items()}
+        if any(members.values()):
+            return False
+        topics = {
+            topic
+            for topic in select_topics(config, admin.topics(), rosters)[move.source]
+            if tenant_of(topic, config.topic_template) == move.tenant
+        }
+        offsets = {key: offset for key, offset in admin.commits([source])[source].items() if key[0] in topics}
+        # Where members cannot be counted, Kafka's refusal of a commit says that there are some.
+        for group in ([source, target] if members[source] is None else [target]) if offsets else ():
+            if not self._leads():
+                return False
+            admin.commit(group, offsets)
+        return True

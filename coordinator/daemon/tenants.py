@@ -1,0 +1,73 @@
+"""A round's part in placing and moving tenants. Pure."""
+
+import shlex
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+from coordinator.daemon.observe import Lags
+from coordinator.sizing.memory import Memory
+from coordinator.tenancy.conduct import Group
+from coordinator.tenancy.moves import Region, review
+from coordinator.tenancy.rosters import kinds_in, with_newcomers
+from tidegate.model.config import Config
+from tidegate.model.overrides import EVERYTHING, Overrides
+from tidegate.model.plan import Plan, Reason, Roster
+from tidegate.model.thresholds import ThresholdSet
+from tidegate.model.topics import tenant_of
+
+EMPTYING = 90.0  # seconds; Kafka takes up to a session's time-out to drop a member that was killed
+
+
+def with_tenancy(
+    config: Config,
+    plan: Plan,
+    lags: Lags,
+    in_force: Plan | None,
+    thresholds: ThresholdSet,
+    memories: Mapping[str, Memory],
+) -> Plan:
+    """`config` is the file's, without offshoots."""
+    sizes, configured = dict(plan.virtual_clusters), config.virtual_clusters
+    tenants = {name: own for name, own in (in_force.tenants if in_force else {}).items() if name in sizes}
+    for name, lag in lags.groups.items():
+        if lag.topics is not None:
+            tenants[name] = tuple(
+                sorted({tenant_of(each, config.topic_template) or "" for each in lag.topics} - {""})
+            )
+    frozen = frozenset(
+        name
+        for name, own in sizes.items()
+        if own.lag is None or plan.time < memories[name].unsettled_until or _is_paused(name, plan)
+    )
+    deadlines = [own.consumer.stop_deadline for own in configured.values() if own.consumer and own.movable]
+    region = Region(
+        now=plan.time,
+        interval=config.daemon.interval,
+        groups={
+            name: Group(own, memories[name], thresholds.virtual_clusters[name]) for name, own in sizes.items()
+        },
+        tenants=tenants,
+        kinds={name: kind for name, kind in kinds_in(config).items() if not sizes[name].observe_only},
+        frozen=frozen,
+        pins=Overrides(plan.overrides).of("move"),
+        time_limit=max(deadlines, default=0.0) + EMPTYING + 3 * config.daemon.interval,
+    )
+    rosters = review(plan.rosters, list(configured), region)
+    open_homes = [name for name, own in configured.items() if own.accepts_new_tenants and name not in frozen]
+    rosters = with_newcomers(rosters, lags.newcomers, open_homes, sizes, tenants)
+    for home, roster in rosters.items():
+        if alerts := tuple(_alerts(roster, can_move=home in region.kinds)):
+            sizes[home] = replace(sizes[home], alerts=(*sizes[home].alerts, *alerts))
+    return replace(plan, virtual_clusters=sizes, rosters=rosters, tenants=tenants)
+
+
+def _is_paused(name: str, plan: Plan) -> bool:
+    return any(each.kind == "pause" and each.subject in (name, EVERYTHING) for each in plan.overrides)
+
+
+def _alerts(roster: Roster, *, can_move: bool) -> Iterator[Reason]:
+    if roster.failure:
+        yield roster.failure
+    if (move := roster.move) and move.proposed:
+        command = f"tidegate move {shlex.quote(move.tenant)}" if can_move else None
+        yield Reason("move_proposed", f"{move.reason.text} Give it a virtual cluster of its own.", command)

@@ -1,0 +1,1 @@
+"""Turning demand into nodes: pure functions of a plan, the pools and their own earlier state."""

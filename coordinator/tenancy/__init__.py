@@ -1,0 +1,1 @@
+"""Which virtual cluster serves which tenant: pure functions, shared by the daemon and the simulator."""

@@ -1,0 +1,71 @@
+"""The end of a move: the tenant changes hands, and what was learned goes with it."""
+
+import copy
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from coordinator.sizing.flow import Partition
+from coordinator.sizing.forecast import MEANS, Forecast
+from coordinator.sizing.gain import Gain
+from coordinator.sizing.memory import Memory
+from coordinator.sizing.offsets import Mark, Track
+from coordinator.sizing.virtual_cluster import Hold
+from tidegate.model.plan import Move, Reason, Roster, Standing, moves_under_way
+from tidegate.model.topics import Offshoot
+
+REST = 180.0  # seconds; the group must have caught up before another tenant can be blamed
+EVICTIONS = ("floods", "bursts")
+LONG_AGO = 86400.0
+
+
+def holds_for_moves(rosters: Mapping[str, Roster]) -> dict[str, Hold]:
+    return {
+        name: Hold(
+            Reason("moving", f"It is stopped while {move.tenant} moves from {move.source} to {move.target}.")
+        )
+        for move in moves_under_way(rosters).values()
+        for name in (move.source, move.target)
+    }
+
+
+def hand_over(
+    rosters: Mapping[str, Roster], memories: Mapping[str, Memory], copied: Collection[str], now: float
+) -> tuple[dict[str, Roster], dict[str, Memory]]:
+    """`copied` are the homes whose move has had its offsets copied."""
+    rosters, memories = dict(rosters), dict(memories)
+    for home, move in moves_under_way(rosters).items():
+        if home in copied:
+            rosters[home] = _settled(home, rosters[home], move, now)
+            source = memories.get(move.source) or Memory()
+            target = memories.get(move.target) or Memory(learned=source.learned, time=source.time)
+            going = {key: track for key, track in source.tracks.items() if track.seen.tenant == move.tenant}
+            memories[move.target] = _serving(target, {**target.tracks, **going})
+            memories[move.source] = _serving(
+                source, {key: track for key, track in source.tracks.items() if key not in going}
+            )
+            if move.source == Offshoot(home, move.tenant).name:
+                del memories[move.source]
+    return rosters, memories
+
+
+def _settled(home: str, roster: Roster, move: Move, now: float) -> Roster:
+    before = roster.standings.get(move.tenant, Standing())
+    standing = Standing(
+        away=None if move.target == home else move.target,
+        strikes=() if move.target == home else before.strikes,
+        evictions=before.evictions + (move.reason.code in EVICTIONS),
+        moved_at=now,
+    )
+    standings = roster.standings | {move.tenant: standing}
+    return replace(roster, standings=standings, move=None, failure=None, rests_until=now + REST)
+
+
+def _serving(earlier: Memory, tracks: Mapping[Partition, Track]) -> Memory:
+    """The load is another now, so its forecast starts afresh, from those partitions' own rates."""
+    memory = copy.copy(earlier)
+    memory.tracks, memory.gain, memory.skew, memory.restarting = tracks, Gain(), 0.0, True
+    if memory.time is not None:
+        rate = sum(track.mean_arriving for track in tracks.values())
+        memory.forecast = Forecast(age=MEANS[0], means=(rate,) * len(MEANS))
+        memory.arrivals = (Mark(memory.time - LONG_AGO, -rate * LONG_AGO), Mark(memory.time, 0.0))
+    return memory

@@ -1,0 +1,23 @@
+# For `consumer: {deployment: orders, keda: true}`.
+apiVersion: keda.sh/v1alpha1
+kind: ScaledObject
+metadata: {name: orders}
+spec:
+  scaleTargetRef: {name: orders}
+  pollingInterval: 5
+  cooldownPeriod: 0
+  minReplicaCount: 0
+  maxReplicaCount: 1000
+  advanced:
+    horizontalPodAutoscalerConfig:
+      behavior:  # tidegate has already waited until a resize pays
+        scaleDown: {stabilizationWindowSeconds: 0}
+        scaleUp:
+          policies: [{type: Pods, value: 1000, periodSeconds: 15}]
+  triggers:
+    - type: metrics-api
+      metricType: AverageValue
+      metadata:
+        url: http://tidegate.tidegate.svc:9464/v1/wanted/orders
+        valueLocation: consumers
+        targetValue: "1"

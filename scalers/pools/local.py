@@ -1,0 +1,93 @@
+"""Pools whose nodes are agent processes on the daemon's machine."""
+
+import subprocess
+import uuid
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from tidegate.agent.warden import Warden
+from tidegate.errors import ServiceError
+from tidegate.model.reports import FailedLaunch, Machine, PoolReport
+
+MOST_NODES = 8
+STOP_DEADLINE = 60.0
+
+
+@dataclass
+class _Pool:
+    command: Sequence[str]
+    most: int
+    desired: int = 0
+    agents: dict[str, subprocess.Popen[bytes]] = field(default_factory=dict)
+    leaving: set[str] = field(default_factory=set)
+    failure: FailedLaunch | None = None
+
+
+class LocalPools:
+    """A warden stops the agents when the daemon ends, however it ends."""
+
+    def __init__(self, pools: Mapping[str, tuple[Sequence[str], int | None]]) -> None:
+        """Takes each pool's agent command, less `--node`, and its most nodes."""
+        self._pools = {
+            name: _Pool(command, MOST_NODES if most is None else most)
+            for name, (command, most) in pools.items()
+        }
+        self._warden: Warden | None = None
+
+    def read(self) -> dict[str, PoolReport | str]:
+        return {name: self._report(pool) for name, pool in self._pools.items()}
+
+    def resize(self, pool: str, desired: int) -> None:
+        own = self._pools[pool]
+        own.desired = desired
+        self._warden = self._warden or Warden()
+        while len(own.agents) - len(own.leaving) < desired:
+            node = f"{pool}-{uuid.uuid4().hex[:6]}"
+            try:
+                own.agents[node] = subprocess.Popen(
+                    [*own.command, "--node", node],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    start_new_session=True,
+                )
+            except OSError as error:
+                raise ServiceError(f"Cannot start an agent for pool {pool}: {error}.") from error
+            self._warden.guard(own.agents[node].pid, STOP_DEADLINE)
+
+    def protect(self, pool: str, machines: Sequence[str]) -> None:
+        """Lowering the size never ends an agent here, so all are protected already."""
+
+    def terminate(self, pool: str, machine: str, *, replace: bool) -> None:
+        own = self._pools[pool]
+        if machine in own.agents and machine not in own.leaving:
+            own.agents[machine].terminate()
+            own.leaving.add(machine)
+            self.resize(pool, own.desired - (not replace))
+
+    def close(self) -> None:
+        agents = [agent for pool in self._pools.values() for agent in pool.agents.values()]
+        for agent in agents:
+            agent.terminate()
+        for agent in agents:
+            try:
+                agent.wait(STOP_DEADLINE)
+            except subprocess.TimeoutExpired:
+                agent.kill()
+        if self._warden:
+            self._warden.close()
+
+    def _report(self, pool: _Pool) -> PoolReport:
+        for node, agent in list(pool.agents.items()):
+            if (status := agent.poll()) is not None:
+                if node not in pool.leaving:
+                    pool.failure = FailedLaunch(node, f"The agent {node} exited with status {status}")
+                pool.leaving.discard(node)
+                del pool.agents[node]
+                if self._warden:
+                    self._warden.forget(agent.pid)
+        machines = (
+            Machine(id=node, state="leaving" if node in pool.leaving else "running") for node in pool.agents
+        )
+        return PoolReport(
+            machines=tuple(machines), desired=pool.desired, most=pool.most, failure=pool.failure
+        )

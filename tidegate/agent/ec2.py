@@ -1,0 +1,74 @@
+"""What EC2's metadata service tells an instance about itself."""
+
+import logging
+import threading
+from collections.abc import Callable
+from typing import NamedTuple
+
+import requests
+
+from tidegate.errors import ServiceError
+from tidegate.logs import Outage
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 2.0
+POLL_SECONDS = 2.0  # a notice comes two minutes before the instance is taken
+
+
+class Identity(NamedTuple):
+    id: str
+    instance_type: str
+    zone: str
+
+
+class Metadata:
+    def __init__(self, url: str) -> None:
+        self._url, self._http = url, requests.Session()
+        self._http.trust_env = False  # a proxy would answer for its own instance
+
+    def identity(self) -> Identity:
+        found = [self._get(path) for path in ("instance-id", "instance-type", "placement/availability-zone")]
+        if not all(found):
+            raise ServiceError(f"The server at {self._url} does not answer like EC2's metadata service.")
+        return Identity(*filter(None, found))
+
+    def watch_for_notice(self, noticed: Callable[[], None], stop: threading.Event) -> None:
+        def watch() -> None:
+            outage = Outage(log, "EC2's metadata service answers again.")
+            while not stop.wait(POLL_SECONDS):
+                try:
+                    if notice := self._get("spot/instance-action"):
+                        log.warning("EC2 is taking this Spot instance back, so it drains: %r", notice[:200])
+                        noticed()
+                        return
+                    outage.succeeded()
+                except ServiceError as error:
+                    outage.failed(error)
+
+        threading.Thread(target=watch, name="spot notice", daemon=True).start()
+
+    def _get(self, path: str) -> str | None:
+        try:
+            token = self._http.put(
+                f"{self._url}/latest/api/token",
+                headers={"X-aws-ec2-metadata-token-ttl-seconds": "60"},
+                timeout=TIMEOUT,
+                allow_redirects=False,
+            )
+            token.raise_for_status()
+            reply = self._http.get(
+                f"{self._url}/latest/meta-data/{path}",
+                headers={"X-aws-ec2-metadata-token": token.text.strip()},
+                timeout=TIMEOUT,
+                allow_redirects=False,
+            )
+            if reply.status_code == requests.codes.not_found:
+                return None
+            reply.raise_for_status()
+        except OSError as error:
+            raise ServiceError(
+                f"Cannot read EC2's metadata at {self._url}. Off EC2, leave node.ec2_metadata out. "
+                "In a container, raise the instance's hop limit to 2."
+            ) from error
+        return reply.text.strip()

@@ -1,0 +1,56 @@
+"""Every virtual cluster's processes on one node."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from tidegate.agent.launcher import Launcher
+from tidegate.agent.service import Service
+from tidegate.agent.warden import Warden
+from tidegate.installation import Installation
+from tidegate.kafka.access import KafkaAccess
+from tidegate.model.plan import Assignment
+from tidegate.model.reports import ServiceReport
+
+
+class Services:
+    """A service exists from its first assignment, so a node pays nothing for those that run elsewhere."""
+
+    def __init__(self, installation: Installation, node: str, folder: Path, warden: Warden) -> None:
+        config = installation.config
+        KafkaAccess.from_settings(config.kafka)  # bad settings must stop the agent now, not at its first plan
+        self._installation, self._node, self._folder, self._warden = installation, node, folder, warden
+        self._consumers = {
+            name: own.consumer
+            for name, own in config.virtual_clusters.items()
+            if own.consumer and own.consumer.on_nodes and not config.node.spark_worker
+        }
+        self.serves = {name: consumer.units for name, consumer in self._consumers.items()}
+        self._services: dict[str, Service] = {}
+
+    @property
+    def units_used(self) -> int:
+        return sum(service.units_used for service in self._services.values())
+
+    def follow(self, assignments: Mapping[str, Assignment], units: int, now: float) -> None:
+        """`units` is what may be in use once more have been started."""
+        for name, assignment in assignments.items():
+            if name not in self._services and (service := self._new(name, assignment)):
+                self._services[name] = service
+        used = self.units_used
+        for name, service in self._services.items():
+            others = used - service.units_used
+            service.follow(assignments.get(name, Assignment(0)), max(units - used, 0), now)
+            used = others + service.units_used
+
+    def reports(self, now: float) -> dict[str, ServiceReport]:
+        reports = {name: service.report(now) for name, service in self._services.items()}
+        return {name: each for name, each in reports.items() if each != ServiceReport(units=each.units)}
+
+    def _new(self, name: str, assignment: Assignment) -> Service | None:
+        offshoot = assignment.offshoot
+        consumer = self._consumers.get(offshoot.home if offshoot else name)
+        if consumer is None or (offshoot and offshoot.name != name):
+            return None
+        folder = self._folder / "virtual_clusters" / name
+        launcher = Launcher(self._installation, self._node, name, consumer, folder, self._warden, offshoot)
+        return Service(name, launcher, consumer.units, consumer.stop_deadline)

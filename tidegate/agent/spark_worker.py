@@ -1,0 +1,108 @@
+"""The Spark worker of a node in a Spark pool."""
+
+import ipaddress
+import logging
+import math
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psutil
+
+from tidegate.agent.warden import Warden, signal_group
+from tidegate.downloads.java import java_home
+from tidegate.downloads.maven import spark_home
+from tidegate.model.reports import WorkerReport
+
+log = logging.getLogger(__name__)
+
+RESTART_SECONDS = 10.0
+HANDS_OVER_IN = 2.0  # seconds; the master must have heard that it takes no more executors
+DRAIN_DEADLINE = 100.0  # inside a Spot notice's two minutes
+STOP_DEADLINE = 10.0
+EXECUTOR = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
+
+
+class SparkWorker:
+    """To drain, it is decommissioned: its executors finish their tasks, and others start elsewhere."""
+
+    def __init__(self, master: str, cores: int, folder: Path, warden: Warden) -> None:
+        self._master, self._cores, self._folder, self._warden = master, cores, folder, warden
+        self._homes = {"JAVA_HOME": str(java_home()), "SPARK_HOME": str(spark_home())}
+        self._process: subprocess.Popen[bytes] | None = None
+        self._draining_since: float | None = None
+        self._start_at = -math.inf
+        self.problem: str | None = None
+
+    def follow(self, wanted: bool, now: float) -> WorkerReport:
+        """One step. It never blocks."""
+        if self._process and (status := self._process.poll()) is not None:
+            if self._draining_since is None:
+                self.problem, self._start_at = (
+                    f"its Spark worker exited with status {status}",
+                    now + RESTART_SECONDS,
+                )
+                log.warning("The Spark worker exited with status %d.", status)
+            signal_group(self._process.pid, signal.SIGKILL)
+            self._warden.forget(self._process.pid)
+            self._process = self._draining_since = None
+        if self._process is None and wanted and now >= self._start_at:
+            self._process, self.problem = self._start(), None
+        if self._process is None:
+            return WorkerReport(up=False)
+        cores = _executor_cores(self._process.pid)
+        if not wanted or self._draining_since is not None:  # Spark cannot call a decommission off
+            self._drain(self._process, bool(cores), now)
+        return WorkerReport(executors=len(cores), cores_used=sum(cores))
+
+    def _drain(self, process: subprocess.Popen[bytes], busy: bool, now: float) -> None:
+        if self._draining_since is None:
+            log.info("Decommissioning the Spark worker.")
+            self._draining_since = now
+            process.send_signal(signal.SIGPWR)
+        waited = now - self._draining_since
+        if waited > DRAIN_DEADLINE + STOP_DEADLINE:
+            process.kill()
+        elif waited > (DRAIN_DEADLINE if busy else HANDS_OVER_IN):
+            process.terminate()
+
+    def _start(self) -> subprocess.Popen[bytes]:
+        options = f"-Dspark.decommission.enabled=true {os.environ.get('SPARK_WORKER_OPTS', '')}"
+        env = {"PYSPARK_PYTHON": sys.executable, "SPARK_SCALA_VERSION": "2.13"}
+        host = urlsplit(self._master).netloc.rpartition(":")[0]
+        with suppress(ValueError):
+            if host == "localhost" or ipaddress.ip_address(host).is_loopback:
+                env["SPARK_LOCAL_IP"] = host
+        command = [
+            *(
+                "bash",
+                f"{self._homes['SPARK_HOME']}/bin/spark-class",
+                "org.apache.spark.deploy.worker.Worker",
+            ),
+            *("--cores", str(self._cores), "--webui-port", "0", "--work-dir", str(self._folder / "spark")),
+            self._master,
+        ]
+        process = subprocess.Popen(
+            command,
+            cwd=self._folder,
+            env=env | dict(os.environ) | self._homes | {"SPARK_WORKER_OPTS": options},
+            stdin=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._warden.guard(process.pid, STOP_DEADLINE)
+        log.info("Started a Spark worker with %d cores, as process %d.", self._cores, process.pid)
+        return process
+
+
+def _executor_cores(worker: int) -> list[int]:
+    cores = []
+    with suppress(psutil.Error):
+        for child in psutil.Process(worker).children():
+            with suppress(psutil.Error):
+                if EXECUTOR in (words := child.cmdline()):
+                    cores.append(int(words[words.index("--cores") + 1]))
+    return cores
