@@ -62,6 +62,20 @@ def simulate(
         str, _option("SHARE", "What if offsets are out of date by up to this share of an interval?")
     ] = "0%",
     seed: Annotated[int, _option("N", "For --noise.")] = 0,
+    groups: Annotated[
+        bool,
+        typer.Option("--groups", help="Compare one shared group, one per tenant, and self-adjusting ones."),
+    ] = False,
+    flood: Annotated[
+        str | None, _option("TENANT", "With --groups: what if this tenant floods its group?")
+    ] = None,
+    flood_to: Annotated[
+        float, _option("N", "The flood's height, in times what --max-consumers handle.")
+    ] = 3.0,
+    flood_for: Annotated[str, _option("DURATION", "The flood's length.")] = "1h",
+    flood_at: Annotated[
+        str | None, _option("DURATION", "When it starts. By default, a third of the way in.")
+    ] = None,
     time_column: where.TimeColumn = None,
     value_column: where.ValueColumn = None,
     tenant_column: where.TenantColumn = None,
@@ -83,14 +97,18 @@ def simulate(
 ) -> None:
     """Replay a load trace or a recording through the daemon's rules, and show the cost and the delay."""
     from coordinator.simulator import flags
+    from coordinator.simulator.grouping.comparison import compare as compare_groups
+    from coordinator.simulator.grouping.inputs import arrangement_of, flood_of, refuse_others
     from coordinator.simulator.inputs import read_inputs
     from coordinator.simulator.peers.settings import parse_settings
     from coordinator.simulator.planner import run_study
     from coordinator.simulator.report import check_destination, write_report
     from coordinator.simulator.scenario import Scenario
     from coordinator.traces.source import TraceSource
+    from coordinator.views.grouping import grouping_view
     from coordinator.views.simulation import simulation_view
     from tidegate.installation import Installation
+    from tidegate.model.codec import to_plain
 
     # Flags are checked first, since reading a trace can take long.
     given = None
@@ -120,6 +138,18 @@ def simulate(
     flags.check_positive("--scale", scale)
     flags.check_positive("--price", price or None)
     peers = parse_settings(peer or ()) if compare or peer or tune else None
+    unmodelled: dict[str, object] = {
+        "--compare": peers,
+        "--report": report,
+        "--partitions": partitions,
+        "--price": price,
+    }
+    unmodelled |= {
+        "--noise": world.noise,
+        "--commit-interval": world.commit_interval,
+        "several delays": len(delays) > 1,
+    }
+    refuse_others(groups=groups, floods=flood is not None, others=unmodelled)
     if report:
         check_destination(report, inputs=(trace, config, properties))
 
@@ -150,6 +180,16 @@ def simulate(
         inputs.start,
     )
     notes = [*inputs.notes, *([f"The load is multiplied by {scale:g}."] if scale != 1 else [])]
+    if groups:
+        rising = flood_of(flood, flood_for, flood_at, flood_to, inputs.seconds)
+        results = compare_groups(arrangement_of(inputs, scenario, scale), rising)
+        value = {
+            "seconds": inputs.seconds,
+            "groups": {name: to_plain(each) for name, each in results.items()},
+            "notes": notes,
+        }
+        view = grouping_view(results, rising, inputs.start, notes)
+        return finish(output, value, view, findings=not results["self_adjusting"].on_time)
     study = run_study(
         scenario,
         max_delays=list(delays),
@@ -162,4 +202,4 @@ def simulate(
     if report:
         write_report(study, report)
         typer.echo(f"Wrote {report}.", err=True)
-    finish(output, study.to_plain(), simulation_view(study), findings=not study.on_time)
+    return finish(output, study.to_plain(), simulation_view(study), findings=not study.on_time)

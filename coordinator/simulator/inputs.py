@@ -9,6 +9,7 @@ from coordinator.simulator.flags import SOLE_NAME, configured
 from coordinator.simulator.load import Load
 from coordinator.simulator.recorded import Recording, is_recording, read_recording
 from coordinator.simulator.tenants import loads_for
+from coordinator.traces.load_trace import LoadTrace
 from coordinator.traces.source import TraceSource, describe, read_trace
 from coordinator.views.text import progress
 from tidegate.errors import InputError, likely_fix
@@ -23,6 +24,7 @@ class Inputs:
     start: float
     notes: Sequence[str]
     recording: Recording | None = None
+    trace: LoadTrace | None = None
 
     @property
     def seconds(self) -> int:
@@ -36,7 +38,7 @@ def read_inputs(source: TraceSource, config: Config | None, changes: Mapping[str
     trace = read_trace(source)
     said = describe(trace)
     notes = [said, *(note for note in trace.notes if note not in said)]
-    return Inputs(config, loads_for(config, trace), float(trace.start), notes)
+    return Inputs(config, loads_for(config, trace), float(trace.start), notes, trace=trace)
 
 
 def _from_recording(

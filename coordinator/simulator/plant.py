@@ -35,6 +35,7 @@ class Plant:
         self.load, self._world, self._rate = load, world, rate
         self.now, self.done = 0, 0.0
         self.size = self.working = size
+        self.halted = False
         self._starting: list[tuple[int, int]] = []  # when each batch is ready, and how many work then
         self._paused_until = 0
         self._sizes = [(0, size)]
@@ -90,7 +91,7 @@ class Plant:
         self.now, self.done = until, done
 
     def _speed(self) -> float:
-        if self.now < self._paused_until or not self.working or self._world.is_out(self.now):
+        if self.halted or self.now < self._paused_until or not self.working or self._world.is_out(self.now):
             return 0.0
         if partitions := self._world.partitions:  # the consumer with the most partitions sets the pace
             return self._rate * partitions / -(-partitions // self.working)

@@ -12,13 +12,13 @@ from tidegate.model.config import Config
 def loads_for(config: Config, trace: LoadTrace) -> dict[str, Load]:
     check_span(trace.seconds, len(config.virtual_clusters))
     loads = {}
-    for name, series in _series_of(config, list(trace.series)).items():
+    for name, series in series_of(config, list(trace.series)).items():
         counts = sum((trace.series[each] for each in series), np.zeros(trace.seconds // trace.step))
         loads[name] = Load.from_counts(counts, trace.step)
     return loads
 
 
-def _series_of(config: Config, series: list[str]) -> dict[str, list[str]]:
+def series_of(config: Config, series: list[str]) -> dict[str, list[str]]:
     """A series is named after a tenant, a topic or a virtual cluster, and is tried in that order."""
     clusters = config.virtual_clusters
     if len(clusters) == 1:

@@ -1,0 +1,1 @@
+"""Tenants in one shared group, in a group each, or in groups that adjust themselves."""

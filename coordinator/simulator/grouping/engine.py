@@ -1,0 +1,148 @@
+"""Rounds over groups of tenants, with the daemon's own rules for sizes and for moves.
+
+A move is charged as the daemon makes it. It is written down in one round, and both groups stop in the
+next. They are paid for while they stand. A round later they start again, with a start-up and a pause.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from coordinator.simulator.engine import ROUNDS_BETWEEN_REPORTS
+from coordinator.simulator.grouping.queue import SharedQueue
+from coordinator.simulator.load import Floats, Load
+from coordinator.simulator.scenario import Progress
+from coordinator.simulator.sensor import offsets_per_event
+from coordinator.simulator.world import World
+from coordinator.sizing.decide import decide
+from coordinator.sizing.learning import Learned
+from coordinator.sizing.limits import most_consumers
+from coordinator.sizing.memory import Memory
+from coordinator.tenancy.conduct import Group
+from coordinator.tenancy.handover import hand_over, holds_for_moves
+from coordinator.tenancy.moves import Region, review
+from tidegate.model.plan import Move, Roster, moves_under_way, offshoots_in
+from tidegate.model.reading import Reading
+from tidegate.model.thresholds import ThresholdSet
+
+
+@dataclass(frozen=True)
+class Arrangement:
+    loads: Mapping[str, Load]
+    """By tenant."""
+    homes: Mapping[str, Sequence[str]]
+    thresholds: ThresholdSet
+    """Each has a `rate`."""
+    world: World
+    start: float
+    adjusts: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    done: dict[str, Floats]
+    paid: Floats
+    """Consumers, in each second."""
+    moves: list[Move]
+
+
+def run_groups(arrangement: Arrangement, show: Progress) -> Run:
+    groups = _Groups(arrangement)
+    seconds = len(groups.run.paid)
+    for number, second in enumerate(range(0, seconds, arrangement.world.interval)):
+        groups.round(second)
+        if number % ROUNDS_BETWEEN_REPORTS == 0:
+            show(second / seconds)
+    for queue in groups.queues.values():
+        queue.plant.advance(seconds)
+        queue.close(groups.run.done, groups.run.paid)
+    return groups.run
+
+
+class _Groups:
+    def __init__(self, arrangement: Arrangement) -> None:
+        self._of, world, loads = arrangement, arrangement.world, arrangement.loads
+        seconds, given = next(iter(loads.values())).seconds, arrangement.thresholds.virtual_clusters
+        self.run = Run({tenant: np.zeros(seconds + 1) for tenant in loads}, np.zeros(seconds), [])
+        self._rates = {name: own.rate or 1.0 for name, own in given.items()}
+        scaled = {
+            name: given[name].model_copy(
+                update={
+                    "rate": rate * offsets_per_event(world.true_rate or rate),
+                    "observe_only": False,
+                    "moves": "auto",
+                }
+            )
+            for name, rate in self._rates.items()
+        }
+        self._seed = self._thresholds = arrangement.thresholds.model_copy(update={"virtual_clusters": scaled})
+        told = Learned(startup=float(world.startup), pause=float(world.pause))
+        self._memories = {name: Memory(learned=told) for name in arrangement.homes}
+        self._rosters: dict[str, Roster] = {}
+        self._asked: dict[str, int] = {}
+        self.queues: dict[str, SharedQueue] = {}
+        for name, tenants in arrangement.homes.items():
+            needed = math.ceil(sum(loads[each].arrived.item(1) for each in tenants) / self._rates[name])
+            self._asked[name] = max(min(needed, most_consumers(given[name])), given[name].min_consumers)
+            self._open(name, name, tenants, self._asked[name], 0)
+
+    def round(self, second: int) -> None:
+        now = self._of.start + second
+        for queue in self.queues.values():
+            queue.plant.advance(second)
+        for home, move in moves_under_way(self._rosters).items():
+            if self.queues[move.source].plant.halted:
+                self._finish(home, move, second)
+        holds = holds_for_moves(self._rosters)
+        for name in holds.keys() & self.queues.keys():
+            self.queues[name].plant.halted = True
+        seen = {name: queue.read(self._asked.get(name, 0)) for name, queue in self.queues.items()}
+        plan, self._memories = decide(Reading(now, seen), self._thresholds, self._memories, holds)
+        self._asked = {name: own.consumers for name, own in plan.virtual_clusters.items()}
+        for name, queue in self.queues.items():
+            queue.plant.resize(self._asked[name])
+        if self._of.adjusts:
+            limits = self._thresholds.virtual_clusters
+            region = Region(
+                now=now,
+                interval=self._of.world.interval,
+                groups={
+                    name: Group(own, self._memories[name], limits[name])
+                    for name, own in plan.virtual_clusters.items()
+                },
+                tenants={name: queue.tenants for name, queue in self.queues.items()},
+                kinds=dict.fromkeys(self._of.homes, "process"),
+                time_limit=math.inf,
+            )
+            self._rosters = review(self._rosters, list(self._of.homes), region)
+
+    def _finish(self, home: str, move: Move, second: int) -> None:
+        members = {
+            name: list(self.queues[name].tenants) if name in self.queues else []
+            for name in (move.source, move.target)
+        }
+        members[move.source].remove(move.tenant)
+        members[move.target].append(move.tenant)
+        for name in members.keys() & self.queues.keys():
+            self.queues.pop(name).close(self.run.done, self.run.paid)
+        for name, tenants in members.items():
+            if tenants:
+                self._open(name, home, tenants, 0, second)
+        self._rosters, self._memories = hand_over(
+            self._rosters, self._memories, [home], self._of.start + second
+        )
+        self._thresholds = self._seed.with_offshoots(offshoots_in(self._rosters))
+        self.run.moves.append(move)
+
+    def _open(self, name: str, home: str, tenants: Sequence[str], size: int, second: int) -> None:
+        world = self._of.world
+        self.queues[name] = SharedQueue(
+            {each: self._of.loads[each] for each in tenants},
+            {each: self.run.done[each].item(second) for each in tenants},
+            world,
+            world.true_rate or self._rates[home],
+            size,
+            second,
+        )
