@@ -10,7 +10,7 @@ from metrics.exposition import Exposition
 from tidegate.model.config import Config
 from tidegate.model.documents import section_in
 from tidegate.model.fields import Secret
-from tidegate.model.plan import Plan, Reason, VirtualClusterPlan
+from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
 from tidegate.model.reports import NodeReport, RecorderHealth, ServiceReport
 from tidegate.model.status import Status
 
@@ -70,7 +70,10 @@ def metrics_page() -> str:
     node = NodeReport(units=1, virtual_clusters={"main": ServiceReport()})
     exposition = Exposition()
     exposition.follow_status(
-        lambda: Status(plan=Plan(time=0, virtual_clusters={"main": own}), nodes={"a": node}), RecorderHealth
+        lambda: Status(
+            plan=Plan(time=0, virtual_clusters={"main": own}, pools={"p": PoolPlan()}), nodes={"a": node}
+        ),
+        RecorderHealth,
     )
     exposition.count_decision("main", "", 0)
     rows = []

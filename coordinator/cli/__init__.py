@@ -5,11 +5,11 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from coordinator.cli import config, inspection, plan, sandbox, services, simulate
+from coordinator.cli import config, inspection, on_call, plan, sandbox, services, simulate
 from coordinator.cli.options import command_group
 from tidegate.errors import TidegateError
 
-_OPTIONAL_PACKAGES = {"alembic", "py4j", "pyspark", "rattler", "sqlalchemy"}
+_OPTIONAL_PACKAGES = {"alembic", "kubernetes", "py4j", "pyspark", "rattler", "sqlalchemy"}
 
 app = command_group("Keeps Kafka consumers within the delay you name, and traces every event.")
 for command in (
@@ -21,6 +21,14 @@ for command in (
     inspection.status,
     inspection.why,
     inspection.trace,
+    inspection.history,
+    inspection.doctor,
+    on_call.pause,
+    on_call.resume,
+    on_call.pin,
+    on_call.drain,
+    on_call.move,
+    on_call.release,
 ):
     app.command()(command)
 app.add_typer(config.app, name="config")

@@ -1,15 +1,12 @@
 """`tidegate config`: the thresholds in Consul."""
 
-import getpass
-import os
-import socket
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coordinator.cli.options import ConfigFile, Format, Home, Output, command_group, finish
+from coordinator.cli.options import ConfigFile, Format, Home, Note, Output, command_group, finish
 from tidegate.errors import TidegateError
 
 if TYPE_CHECKING:
@@ -19,7 +16,6 @@ app = command_group("Show and change the thresholds in Consul.")
 Yes = Annotated[
     bool, typer.Option("-y", "--yes", help="Do not ask. Nothing is asked when there is no terminal.")
 ]
-Note = Annotated[str | None, typer.Option("-m", "--note", metavar="TEXT", help="Why, for the history.")]
 
 
 class _Thresholds:
@@ -42,6 +38,7 @@ class _Thresholds:
             print(f"Refused: {self.stored.problem} The last good thresholds are in force.", file=sys.stderr)
 
     def write(self, wanted: "ThresholdSet", note: str, yes: bool, output: Format) -> None:
+        from coordinator.on_call import author
         from tidegate.model.thresholds import differences
 
         changes = differences(self.in_consul, wanted)
@@ -51,7 +48,7 @@ class _Thresholds:
         print(*changes, sep="\n", file=sys.stderr if output is Format.JSON else sys.stdout)
         if not yes and sys.stdin.isatty():
             typer.confirm("Write this to Consul?", abort=True, err=True)
-        revision = self.store.write(wanted, self.stored.index, _author(), note)
+        revision = self.store.write(wanted, self.stored.index, author(), note)
         if revision is None:
             raise TidegateError(
                 "Someone changed the thresholds meanwhile, so nothing was written. Run it again."
@@ -59,14 +56,6 @@ class _Thresholds:
         return finish(
             output, {**value, "version": revision.version}, f"Stored as version {revision.version}."
         )
-
-
-def _author() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # a container can run as a user that has no name
-        user = str(os.getuid())
-    return f"{user}@{socket.gethostname()}"
 
 
 @app.command()

@@ -1,4 +1,4 @@
-"""The commands that only look: `status`, `why` and `trace`."""
+"""The commands that only look: `status`, `why`, `trace`, `history` and `doctor`."""
 
 import time
 from collections.abc import Callable
@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coordinator.cli.options import ConfigFile, Format, Home, Output, finish
+from coordinator.cli.options import ConfigFile, Format, Home, Output, duration, finish
 from tidegate.errors import InputError, ServiceError, TidegateError, likely_fix
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from tidegate.model.status import Status
 
 Daemon = Annotated[
@@ -23,45 +25,69 @@ def status(
     watch: Annotated[
         bool, typer.Option("-w", "--watch", help="Keep the table up to date, until Ctrl-C.")
     ] = False,
+    all_regions: Annotated[
+        bool, typer.Option("-A", "--all-regions", help="Also those in `regions`.")
+    ] = False,
     daemon: Daemon = None,
     config: ConfigFile = None,
     home: Home = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Show every virtual cluster and node."""
-    from coordinator.views.status import status_view
+    """Show every virtual cluster, node and pool."""
+    from coordinator.views.status import regions_view, status_view
 
     if watch and output is Format.JSON:
         raise InputError("--watch draws a table, so it does not go with -o json.")
+    if all_regions:
+        from coordinator.regions import read_regions
+        from tidegate.installation import Installation
+
+        if daemon:
+            raise InputError("--all-regions reads each region's Consul, so it does not go with --daemon.")
+        settings = Installation.find(config, home).config
+        if watch:
+            return _watch(lambda: regions_view(read_regions(settings)))
+        regions = read_regions(settings)
+        return finish(output, regions, regions_view(regions), findings=regions.has_alerts)
     read = _status_reader(daemon, config, home)
     if watch:
-        _watch(read)
-    else:
-        now = read()
-        finish(output, now, status_view(now), findings=now.has_alerts)
+        return _watch(_kept_through_outages(read))
+    now = read()
+    return finish(output, now, status_view(now), findings=now.has_alerts)
 
 
 def why(
-    name: Annotated[str, typer.Argument(help="The virtual cluster.")],
+    name: Annotated[str, typer.Argument(help="A virtual cluster, a pool or a tenant.")],
     daemon: Daemon = None,
     config: ConfigFile = None,
     home: Home = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Explain a virtual cluster's size."""
-    from coordinator.views.why import explain
+    """Explain a virtual cluster's or a pool's size."""
+    from coordinator.views.why import explain, explain_pool
     from tidegate.model.codec import to_plain
 
     now = _status_reader(daemon, config, home)()
     if now.plan is None:
         raise TidegateError("There is no plan yet. Start the daemon with `tidegate run`.")
     if name not in now.plan.virtual_clusters:
-        raise InputError(
-            f"The plan has no virtual cluster '{name}'. {likely_fix(name, now.plan.virtual_clusters)}"
-        )
+        if pool := now.plan.pools.get(name):
+            lines = explain_pool(name, pool, time.time())
+            return finish(
+                output,
+                {"pool": name, **to_plain(pool), "explanation": lines},
+                "\n".join(lines),
+                findings=bool(pool.alerts),
+            )
+        if not (serving := [each for each, tenants in now.plan.tenants.items() if name in tenants]):
+            known = (*now.plan.virtual_clusters, *now.plan.pools)
+            raise InputError(f"The plan has no virtual cluster '{name}'. {likely_fix(name, known)}")
+        name = serving[0]
     own, sentences = now.plan.virtual_clusters[name], explain(name, now.plan, now.alerts, time.time())
     value = {"virtual_cluster": name, **to_plain(own), "explanation": sentences}
-    finish(output, value, "\n".join(sentences), findings=bool(own.alerts or now.alerts or now.plan.alerts))
+    return finish(
+        output, value, "\n".join(sentences), findings=bool(own.alerts or now.alerts or now.plan.alerts)
+    )
 
 
 def trace(
@@ -85,6 +111,52 @@ def trace(
     )
 
 
+def history(
+    subject: Annotated[
+        str | None, typer.Argument(help="Only this virtual cluster, tenant, node or pool.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="DURATION", help="Only the last 2h, say.")] = None,
+    limit: Annotated[
+        int, typer.Option("-n", "--limit", min=1, metavar="N", help="The newest so many.")
+    ] = 100,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """List orders, threshold edits, resizes, moves and nodes, with who and why."""
+    from coordinator.views.history import log_view, with_revisions
+    from tidegate.installation import Installation
+    from tidegate.model.codec import to_plain
+    from tidegate.stores.consul import Consul
+    from tidegate.stores.history import History
+    from tidegate.stores.thresholds import ThresholdStore
+
+    start = time.time() - duration("--since", since) if since else 0.0
+    consul = Consul(Installation.find(config, home, needs_config=False).config.consul)
+    everything = with_revisions(History(consul).read(), ThresholdStore(consul).history())
+    entries = [each for each in everything if each.time >= start and (not subject or each.concerns(subject))][
+        -limit:
+    ]
+    finish(output, list(map(to_plain, entries)), log_view(entries))
+
+
+def doctor(config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """Check reach and rights for every configured service, and say what to fix."""
+    from coordinator.doctor import examine
+    from coordinator.views.text import plain, progress, table
+    from tidegate.installation import Installation
+
+    installation = Installation.find(config, home)
+    with progress("Checking") as show:
+        findings = examine(installation, show)
+    colours = {"ok": "green", "warning": "yellow", "failed": "red"}
+    view = table(
+        ("SERVICE", "RESULT", "FINDING"),
+        ([each.service, plain(each.result, colours[each.result]), each.text] for each in findings),
+    )
+    finish(output, {"checks": findings}, view, findings=any(each.result != "ok" for each in findings))
+
+
 def _status_reader(daemon: str | None, config: Path | None, home: Path | None) -> "Callable[[], Status]":
     from coordinator.daemon.region import fetch_status, read_status
     from tidegate.installation import Installation
@@ -96,25 +168,39 @@ def _status_reader(daemon: str | None, config: Path | None, home: Path | None) -
     return lambda: read_status(consul)
 
 
-def _watch(read: "Callable[[], Status]") -> None:
-    from contextlib import suppress
+def _kept_through_outages(read: "Callable[[], Status]") -> "Callable[[], RenderableType]":
     from dataclasses import replace
+
+    from coordinator.views.status import status_view
+    from tidegate.model.plan import Reason
+
+    latest = read()
+
+    def view() -> "RenderableType":
+        nonlocal latest
+        try:
+            latest = read()
+        except ServiceError as error:
+            latest = replace(
+                latest, alerts=(Reason("stale_plan", f"{error} These figures are not current."),)
+            )
+        return status_view(latest)
+
+    return view
+
+
+def _watch(view: "Callable[[], RenderableType]") -> None:
+    from contextlib import suppress
 
     from rich.live import Live
 
-    from coordinator.views.status import status_view
     from coordinator.views.text import console
-    from tidegate.model.plan import Reason
 
-    screen, now = console(), read()
+    screen = console()
     with suppress(KeyboardInterrupt), Live(console=screen, auto_refresh=False) as live:
         while True:
             if screen.is_terminal:
-                live.update(status_view(now), refresh=True)
+                live.update(view(), refresh=True)
             else:
-                screen.print(status_view(now), "")
+                screen.print(view(), "")
             time.sleep(REFRESH_SECONDS)
-            try:
-                now = read()
-            except ServiceError as error:
-                now = replace(now, alerts=(Reason("stale_plan", f"{error} These figures are not current."),))

@@ -39,6 +39,7 @@ Home = Annotated[
     ),
 ]
 Output = Annotated[Format, typer.Option("-o", "--output", help="Print for a person, or one JSON value.")]
+Note = Annotated[str | None, typer.Option("-m", "--note", metavar="TEXT", help="Why, for the history.")]
 
 
 def command_group(description: str) -> typer.Typer:

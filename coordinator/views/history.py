@@ -1,12 +1,17 @@
-"""The history of the thresholds, as the change that each version made."""
+"""Histories: of the thresholds, as the change that each version made, and of the whole region."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from coordinator.views.text import printable
+from rich.console import RenderableType
+
+from coordinator.views.text import printable, table
 from tidegate.model.thresholds import Difference, ThresholdSet, differences
 from tidegate.model.units import write_time
+from tidegate.stores.history import Entry
 from tidegate.stores.thresholds import Revision
+
+CHANGES_SHOWN = 5
 
 
 def history_entries(history: Sequence[Revision]) -> list[dict[str, Any]]:
@@ -29,3 +34,22 @@ def history_view(entries: Sequence[dict[str, Any]]) -> str:
         lines.append("version {version}  {time}  {author}  {note}".format(**entry))
         lines += [f"    {Difference(**change)}" for change in entry["changes"]]
     return printable("\n".join(lines)) or "There is no history yet."
+
+
+def with_revisions(entries: Sequence[Entry], history: Sequence[Revision]) -> list[Entry]:
+    """Oldest first. The oldest revision has no other to differ from."""
+    edits = []
+    for number, (revision, own) in enumerate(zip(history, history_entries(history), strict=True)):
+        changes = [str(Difference(**each)) for each in own["changes"]] if number else []
+        shown = "; ".join(changes[:CHANGES_SHOWN]) + ("; and more" if len(changes) > CHANGES_SHOWN else "")
+        text = f"Version {revision.version} ({revision.note}). {shown}".strip()
+        edits.append(Entry(revision.time, "thresholds", "edited", text, revision.author))
+    return sorted([*entries, *edits], key=lambda each: each.time)
+
+
+def log_view(entries: Sequence[Entry]) -> RenderableType:
+    rows = (
+        [f"{write_time(each.time)[:19]}Z", each.author, each.subject, each.code, each.text]
+        for each in entries
+    )
+    return table(("TIME", "WHO", "SUBJECT", "WHAT", "WHY"), rows) if entries else "There is no such history."

@@ -1,37 +1,67 @@
 """The tables of `status` and `plan`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from coordinator.views.text import plain, table
-from tidegate.model.plan import Plan, Reason, VirtualClusterPlan
+from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
 from tidegate.model.reports import NodeReport
 from tidegate.model.status import Status
 from tidegate.model.units import say_duration, say_number
+
+if TYPE_CHECKING:
+    from coordinator.regions import Regions
 
 
 def status_view(status: Status) -> RenderableType:
     role = "dry run" if status.dry_run else f"leader {status.leader}" if status.leader else "no leader"
     version = f"plan {status.plan.version}" if status.plan and status.plan.version else "no plan published"
-    parts: list[RenderableType] = [plain(f"{version}, {role}", "dim")]
+    region = f"region {status.region}, " if status.region else ""
+    parts: list[RenderableType] = [plain(f"{region}{version}, {role}", "dim")]
     if status.plan:
         parts.append(_virtual_clusters(status.plan))
     if status.nodes:
-        parts += ["", _nodes(status.nodes)]
-    if alerts := list(_alerts(status.plan, status.alerts)):
-        parts += ["", *alerts]
+        parts += ["", _nodes(status.nodes, status.plan)]
+    if status.plan and status.plan.pools:
+        parts += ["", *_pools(status.plan)]
+    if notes := [*_orders_and_moves(status.plan), *_alerts(status.plan, status.alerts)]:
+        parts += ["", *notes]
     return Group(*parts)
 
 
+def regions_view(regions: "Regions") -> RenderableType:
+    parts: list[RenderableType] = []
+    for name, status in regions.regions.items():
+        parts += [status_view(replace(status, region=name)), ""]
+    return Group(*parts, *_alerts(None, regions.alerts))
+
+
 def plan_view(plan: Plan) -> RenderableType:
+    parts: list[RenderableType] = [_virtual_clusters(plan)]
+    if plan.nodes:
+        rows = (
+            [
+                name,
+                "drain"
+                if own.drain
+                else _processes({key: each.processes for key, each in own.virtual_clusters.items()}),
+            ]
+            for name, own in plan.nodes.items()
+        )
+        parts += ["", table(("NODE", "PROCESSES"), rows)]
+    if plan.pools:
+        parts += ["", *_pools(plan)]
+    owners: dict[str, VirtualClusterPlan | PoolPlan] = {**plan.virtual_clusters}
+    owners |= {f"pool {name}": own for name, own in plan.pools.items()}
     reasons = (
-        plain(f"{name}: {' '.join(each.text for each in own.reasons)}")
-        for name, own in plan.virtual_clusters.items()
+        plain(f"{name}: {' '.join(each.text for each in own.reasons)}") for name, own in owners.items()
     )
-    return Group(_virtual_clusters(plan), "", *reasons, *_alerts(plan, ()))
+    return Group(*parts, "", *reasons, *_orders_and_moves(plan), *_alerts(plan, ()))
 
 
 def _virtual_clusters(plan: Plan) -> Table:
@@ -55,25 +85,58 @@ def _known(figure: float | None, say: Callable[[float], str]) -> str:
     return "?" if figure is None else say(figure)
 
 
-def _nodes(nodes: Mapping[str, NodeReport]) -> Table:
+def _nodes(nodes: Mapping[str, NodeReport], plan: Plan | None) -> Table:
+    pools = {
+        node.name: name for name, own in (plan.pools if plan else {}).items() for node in own.nodes.values()
+    }
+
     def row(name: str, report: NodeReport) -> list[str | Text]:
-        runs = ", ".join(
-            f"{served} x{each.present}" for served, each in report.virtual_clusters.items() if each.present
-        )
-        state = "leaving" if report.leaving else "ok" if report.healthy else plain("unhealthy", "red")
-        recorder = "ok" if report.recorder.healthy else plain("failing", "red")
+        state: str | Text = "ok" if report.healthy else plain("unhealthy", "red")
+        if report.leaving:
+            state = "interrupted" if report.interrupted else "leaving"
+        elif plan and name in plan.nodes and plan.nodes[name].drain:
+            state = "drained" if report.empty else "draining"
+        runs = {served: each.present for served, each in report.virtual_clusters.items()}
         return [
             name,
+            pools.get(name, "-"),
+            report.zone or "-",
             f"{report.units_used}/{report.units}",
             f"{report.cpu:.0%}",
             state,
-            recorder,
-            runs or "-",
+            "ok" if report.recorder.healthy else plain("failing", "red"),
+            _processes({"executor": report.spark_worker.executors} if report.spark_worker else runs),
         ]
 
-    return table(
-        ("NODE", ">UNITS", ">CPU", "STATE", "RECORDER", "PROCESSES"), (row(*item) for item in nodes.items())
+    headers = ("NODE", "POOL", "ZONE", ">UNITS", ">CPU", "STATE", "RECORDER", "PROCESSES")
+    return table(headers, (row(*item) for item in nodes.items()))
+
+
+def _processes(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} x{count}" for name, count in counts.items() if count) or "-"
+
+
+def _pools(plan: Plan) -> Iterator[RenderableType]:
+    rows = (
+        [
+            name,
+            *map(str, (own.count("ready"), own.coming, own.count("draining", "terminating"))),
+            f"{own.cost:,.2f}",
+            own.reasons[-1].code if own.reasons else "",
+        ]
+        for name, own in plan.pools.items()
     )
+    yield table(("POOL", ">READY", ">COMING", ">LEAVING", ">COST/H", "WHY"), rows)
+    if len(plan.pools) > 1:
+        yield plain(f"All pools cost {plan.cost:,.2f} an hour.", "dim")
+
+
+def _orders_and_moves(plan: Plan | None) -> Iterator[Text]:
+    for order in plan.overrides if plan else ():
+        yield plain(f"* {order}", "cyan")
+    for move in plan.moves if plan else ():
+        verb = "should move" if move.proposed else "is moving"
+        yield plain(f"> {move.tenant} {verb} from {move.source} to {move.target}. {move.reason.text}", "cyan")
 
 
 def _alerts(plan: Plan | None, others: Sequence[Reason]) -> Iterator[Text]:
@@ -82,3 +145,6 @@ def _alerts(plan: Plan | None, others: Sequence[Reason]) -> Iterator[Text]:
     for name, own in (plan.virtual_clusters if plan else {}).items():
         for alert in own.alerts:
             yield plain(f"! {name}: {alert.code}: {alert.text}", "yellow")
+    for name, pool in (plan.pools if plan else {}).items():
+        for alert in pool.alerts:
+            yield plain(f"! pool {name}: {alert.code}: {alert.text}", "yellow")

@@ -1,9 +1,9 @@
 """A virtual cluster's size, in sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from coordinator.views.text import printable
-from tidegate.model.plan import Plan, Reason, VirtualClusterPlan
+from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
 from tidegate.model.units import say_count, say_duration
 
 
@@ -18,6 +18,7 @@ def explain(name: str, plan: Plan, other_alerts: Sequence[Reason], now: float) -
     if own.startup is not None:
         pause = "" if own.pause is None else f", and a resize stops the group for {say_duration(own.pause)}"
         sentences.append(f"A consumer takes {say_duration(own.startup)} to start{pause}.")
+    sentences += _tenants(name, plan)
     if resize := own.last_resize:
         change = f"from {resize.before} to {resize.after}, {say_duration(max(now - resize.time, 0))} ago"
         sentences.append(
@@ -29,6 +30,29 @@ def explain(name: str, plan: Plan, other_alerts: Sequence[Reason], now: float) -
     )
     sentences += [f"Next: {command}" for command in commands]
     return list(map(printable, sentences))
+
+
+def explain_pool(name: str, pool: PoolPlan, now: float) -> list[str]:
+    counts = f"{say_count(pool.count('ready'), 'node')} ready and {pool.coming} coming"
+    sentences = [
+        f"{name} has {counts}, and costs {pool.cost:,.2f} an hour.",
+        *(each.text for each in pool.reasons),
+    ]
+    for key, node in pool.nodes.items():
+        if node.stage != "ready":
+            lasted = say_duration(max(now - node.since, 0))
+            cause = f" {node.cause.text}" if node.cause else ""
+            sentences.append(f"{node.name or key} has been {node.stage} for {lasted}.{cause}")
+    sentences += [f"Alert {alert.code}: {alert.text}" for alert in pool.alerts]
+    sentences += [f"Next: {alert.command}" for alert in pool.alerts if alert.command]
+    return list(map(printable, sentences))
+
+
+def _tenants(name: str, plan: Plan) -> Iterator[str]:
+    for home, roster in plan.rosters.items():
+        for tenant, standing in roster.standings.items():
+            if standing.away and name in (home, standing.away):
+                yield f"Tenant {tenant} of {home} is served by {standing.away}. See `tidegate history`."
 
 
 def _backlog(own: VirtualClusterPlan) -> list[str]:

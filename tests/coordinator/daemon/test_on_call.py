@@ -1,0 +1,134 @@
+"""Overrides, history, regions and the doctor, as someone on call uses them."""
+
+import pytest
+
+from tests.support.site import codes
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("kafka", "consul")
+SLEEP = {"command": "sleep 300"}
+
+
+def test_a_pause_and_a_pin_hold_the_size_and_expire_and_are_logged(site):
+    site.configure(tenants=["acme"], max_consumers=4, consumer=SLEEP)
+    site.create_topic("acme")
+    daemon = site.start_daemon("--agent")
+    site.wait_for_plan(lambda plan: plan.running == 1)
+
+    site.run("pause", "main", "-m", "broker upgrade [red]\x1b[2J", status=0)
+    site.run("config", "set", "main.min_consumers=2")
+    paused = site.wait_for_plan(lambda plan: codes(plan.reasons) == ["paused"])
+    told = site.run("why", "acme").stdout
+    assert ("broker upgrade [red]\\x1b[2J" in told, "Next: tidegate resume main" in told) == (True, True)
+    assert (paused.consumers, daemon.metric("tidegate_overrides", kind="pause")) == (1, 1)
+    assert [each["kind"] for each in site.json("resume", "main")["lifted"]] == ["pause"]
+    site.wait_for_plan(lambda plan: plan.running == 2)
+
+    site.run("pin", "main", 6, "--for", "4s")
+    site.wait_for_plan(lambda plan: plan.consumers == 6)
+    site.wait_for_plan(lambda plan: plan.consumers <= 4)
+    entries = site.json("history", "main", "--since", "1h")
+    orders = [each for each in entries if each["code"] != "resized"]
+    assert [each["code"] for each in orders] == ["pause", "edited", "lifted", "pin", "expired"]
+    assert ("@" in orders[0]["author"], "Why: broker upgrade" in orders[0]["text"]) == (True, True)
+    assert any(each["text"].startswith("From 2 to 6. By order of") for each in entries)
+
+
+def test_a_drained_node_is_emptied_and_comes_back(site):
+    site.configure(tenants=["acme"], min_consumers=4, consumer=SLEEP)
+    site.create_topic("acme")
+    for node, zone in {"a1": "a", "a2": "a", "b1": "b"}.items():
+        site.start_agent(node, "--zone", zone)
+    wait_for(lambda: len(site.status().nodes) == 3)
+    site.start_daemon()
+
+    def used():
+        return {node: report.units_used for node, report in site.status().nodes.items()}
+
+    wait_for(lambda: used() == {"a1": 1, "a2": 1, "b1": 2})
+    site.run("drain", "b1", "--wait", status=0)
+    assert used()["b1"] == 0
+    wait_for(lambda: used() == {"a1": 2, "a2": 2, "b1": 0})
+    assert "drained" in site.run("status").stdout
+    site.run("drain", "b1", "--undo")
+    site.run("pin", "main", 5)
+    wait_for(lambda: used() == {"a1": 2, "a2": 2, "b1": 1})
+
+
+def test_bad_orders_are_refused_with_the_likely_fix(site):
+    site.configure(tenants=["acme"], consumer=SLEEP)
+    site.create_topic("acme")
+    assert "No daemon leads" in site.run("release", "main", 1, status=1).stderr
+    site.start_daemon("--agent", "--node", "n1")
+    site.wait_for_plan(lambda plan: plan.running == 1)
+    refusals = {
+        ("pause", "mian"): "Did you mean 'main'?",
+        ("pause", ""): "The name is empty",
+        ("pin", "main", 2, "--for", "90"): "--for: ",
+        ("pin", "main", 2, "--for", "400d"): "at most 30d",
+        ("drain", "n2"): "Choose from: n1",
+        ("move", "acne"): "Did you mean 'acme'?",
+        ("move", "acme"): "`movable: true`",
+    }
+    for command, message in refusals.items():
+        assert message in site.run(*command, status=2).stderr
+    assert site.consul.get("overrides") is None
+
+
+def test_damaged_or_deleted_overrides_do_not_end_a_pause(site):
+    site.configure(tenants=["acme"], consumer=SLEEP)
+    site.create_topic("acme")
+    site.run("pause")
+    site.start_daemon()
+    site.wait_for_plan(lambda plan: codes(plan.reasons) == ["paused"])
+    site.consul.transact([site.consul.set("overrides", "{oops")])
+    wait_for(lambda: "invalid_overrides" in codes(site.status().plan.alerts))
+    site.consul.transact([site.consul.delete("overrides")])
+    wait_for(lambda: site.consul.get("overrides") and not site.status().plan.alerts)
+    assert codes(site.status().plan.virtual_clusters["main"].reasons) == ["paused"]
+
+
+def test_status_shows_every_region(site, consul):
+    site.create_topic("acme")
+    url, (here, there) = consul.server.url, (f"{site.id}-eu", f"{site.id}-us")
+    others = {here: {"url": url}, there: {"url": url}, "lost": {"url": "http://127.0.0.1:1"}}
+    for region in (there, here):
+        site.sections |= {"region": region, "regions": others, "consul": {"url": url}}
+        site.configure(tenants=["acme"])
+        site.start_daemon(name=region)
+    shown = wait_for(lambda: (found := site.json("status", "--all-regions"))["alerts"] and found)
+    regions = shown["regions"]
+    assert (regions[here]["region"], regions[there]["region"]) == (here, there)
+    assert regions[here]["leader"] != regions[there]["leader"]
+    assert (codes(regions["lost"]["alerts"]), codes(shown["alerts"])) == (
+        ["region_unreachable"],
+        ["tenant_in_two_regions"],
+    )
+    assert f"region {there}, plan" in site.run("status", "-A", status=3).stdout
+
+
+def test_the_doctor_passes_a_sound_installation_and_names_each_fault(site):
+    site.configure(tenants=["acme"], consumer=SLEEP)
+    site.create_topic("acme")
+    site.start_daemon("--agent")
+    site.wait_for_plan(lambda plan: plan.running == 1)
+    assert {each["result"] for each in site.json("doctor", status=0)["checks"]} == {"ok"}
+    assert site.consul.names_under("doctor") == []
+
+    nowhere = "127.0.0.1:1"
+    broken = {
+        "kafka": {"brokers": nowhere, "timeout": "1s"},
+        "consul": {"url": nowhere},
+        "spark": {"master": f"spark://{nowhere}"},
+        "aws": {"endpoint_url": nowhere},
+        "kubernetes": {"kubeconfig": "missing"},
+        "instance_types": {"m": {"units": 1, "price": 1}},
+        "pools": {"p": {"auto_scaling_group": "g", "instance_type": "m"}},
+        "virtual_clusters": {"pods": {"max_delay": "1m", "consumer": {"deployment": "d"}}},
+    }
+    site.configure(broken, tenants=["acme"], consumer={"spark_job": "absent.py"})
+    checks = site.json("doctor", status=3)["checks"]
+    failed = {each["service"]: each["text"] for each in checks if each["result"] == "failed"}
+    assert failed.keys() == {"kafka", "consul", "spark", "aws", "kubernetes"}
+    assert all(nowhere in failed[each] for each in ("kafka", "consul", "spark", "aws"))
+    assert any("no script absent.py" in each["text"] for each in checks)
