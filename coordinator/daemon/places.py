@@ -19,9 +19,7 @@ def places_to_commit(memory: Memory, *, refresh: bool) -> dict[Partition, int]:
     return {
         key: track.committed
         for key, track in memory.tracks.items()
-        if track.anchored
-        and track.marks[-1].time == memory.time
-        and (refresh or track.seen.committed is None)
+        if track.anchored and track.time == memory.time and (refresh or track.seen.committed is None)
     }
 
 

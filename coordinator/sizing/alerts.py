@@ -54,7 +54,7 @@ def conditions(flow: Flow, demand: Demand, speed: float | None) -> Iterator[Reas
 
 
 def late(flow: Flow, delay: float, max_delay: float, catch_up: float | None) -> Reason:
-    worst = max(flow.tracks, key=lambda track: track.delay() or 0)
+    worst = max(flow.tracks, key=lambda track: track.delay or 0)
     waited = f"{say_duration(delay)} of the {say_duration(max_delay)} allowed"
     text = f"The oldest event, in {worst.name}, has waited {waited}."
     by_tenant: dict[str, float] = {}
@@ -81,7 +81,7 @@ def _time_left(track: Track) -> float | None:
             gaining <= 0 or left < track.waiting / gaining
         ):
             return left
-    retention, delay = track.seen.retention, track.delay() or 0.0
+    retention, delay = track.seen.retention, track.delay or 0.0
     if retention and delay > retention / 2 and track.mean_handling <= track.mean_arriving:
         return max(retention - delay, 0.0)
     return None

@@ -1,5 +1,6 @@
 """A virtual cluster's partitions taken together, with those set apart that more consumers cannot help."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -22,22 +23,13 @@ class Flow(NamedTuple):
     """Whether every partition with traffic had work waiting throughout."""
     active: int
     """Partitions with traffic."""
-
-    @property
-    def lag(self) -> int:
-        return sum(track.lag for track in self.tracks)
-
-    @property
-    def waiting(self) -> int:
-        return sum(track.waiting for track in self.tracks)
+    lag: int
+    waiting: int
+    delay: float | None
 
     @property
     def partitions(self) -> int:
         return len(self.tracks) + len(self.unreadable)
-
-    def delay(self) -> float | None:
-        delays = [track.delay() for track in self.tracks]
-        return None if None in delays else max(filter(None, delays), default=0.0)
 
 
 def follow(
@@ -46,7 +38,7 @@ def follow(
     kept: dict[Partition, Track] = {}
     tracks, unreadable = [], []
     arriving = handling = 0.0
-    measured, active, behind = not partitions, 0, 0
+    measured, active, behind, lag, waiting = not partitions, 0, 0, 0, 0
     for seen in partitions:
         key = (seen.topic, seen.partition)
         before = earlier.get(key)
@@ -58,6 +50,9 @@ def follow(
             continue
         track = kept[key] = advance(before, seen, seen.end, context)
         tracks.append(track)
+        waiting += track.waiting
+        if (unread := track.end - track.committed - track.lost) > 0:
+            lag += unread
         if track.age:
             measured = True
             arriving += track.arriving
@@ -67,9 +62,12 @@ def follow(
                 behind += track.behind >= 2
         elif before:
             arriving += before.mean_arriving
-    if not measured:
-        return kept, Flow(tracks, unreadable, None, None, saturated=False, active=0)
-    return kept, Flow(tracks, unreadable, arriving, handling, saturated=0 < active == behind, active=active)
+    delays = [track.delay for track in tracks if track.delay is not None]
+    delay = max(delays, default=0.0) if len(delays) == len(tracks) else None
+    rate_in, rate_out = (arriving, handling) if measured else (None, None)
+    return kept, Flow(
+        tracks, unreadable, rate_in, rate_out, 0 < active == behind, active, lag, waiting, delay
+    )
 
 
 class Demand(NamedTuple):
@@ -88,26 +86,27 @@ class Demand(NamedTuple):
 
 def demand(flow: Flow, speed: float | None, max_delay: float, *, splits_partitions: bool) -> Demand:
     stalled = [track for track in flow.tracks if track.stalled > STALL_GAPS * track.commit_gap]
+    rates = [track.mean_arriving for track in flow.tracks]
+    total, largest = sum(rates), max(rates, default=0.0)
+    limit = max(speed, HOT_SKEW * total / max(len(rates), 1)) if speed and not splits_partitions else math.inf
+    if not stalled and largest <= limit and flow.delay is not None:
+        return Demand(flow.arriving or 0.0, flow.waiting, flow.delay, largest / total if total else 0.0)
+
     stalled_ids = set(map(id, stalled))
     others = [track for track in flow.tracks if id(track) not in stalled_ids]
     moving = [track for track in others if track.mean_handling * max_delay >= 1]
     stuck = [track for track in stalled if track.stalled >= max(STUCK_AFTER, max_delay)] if moving else []
     # Beside partitions that keep up, even a short stall is no lack of consumers.
     aside = stalled if moving and not any(track.behind for track in moving) else stuck
-    total = sum(track.mean_arriving for track in flow.tracks)
-    hot = []
-    if speed and not splits_partitions:
-        limit = max(speed, HOT_SKEW * total / max(len(flow.tracks), 1))
-        hot = [track for track in others if track.mean_arriving > limit and track.handling < track.arriving]
+    hot = [track for track in others if track.mean_arriving > limit and track.handling < track.arriving]
 
     left_out = set(map(id, (*aside, *hot)))
     counted = [track for track in flow.tracks if id(track) not in left_out]
     beyond_one = sum(max(track.arriving - (speed or 0), 0) for track in hot)
-    largest = max((track.mean_arriving for track in flow.tracks), default=0.0)
     return Demand(
         arriving=(flow.arriving or 0.0) - beyond_one,
         waiting=sum(track.waiting for track in counted),
-        delay=max((track.delay() or 0.0 for track in counted), default=0.0),
+        delay=max((track.delay or 0.0 for track in counted), default=0.0),
         largest_share=largest / total if total and not hot else 0.0,
         hot=hot,
         stuck=stuck,

@@ -1,6 +1,8 @@
 """One partition's offsets, read round after round: its lag, delay and rates."""
 
 import math
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 from tidegate.model.reading import PartitionReading
@@ -14,16 +16,24 @@ class Mark(NamedTuple):
     total: float
 
 
-class Track(NamedTuple):
-    """What is known of one partition."""
+Marks = tuple[tuple[float, int], ...]
+"""Where a partition's end stood, and when."""
+
+
+@dataclass(slots=True)
+class Track:
+    """What is known of one partition. It is never changed, though freezing it would slow a large region."""
 
     seen: PartitionReading
     committed: int
     """The commit, or else where the group would start."""
     position: int
     """The next offset to handle: past what retention removed, and past markers that nobody will commit."""
-    marks: tuple[Mark, ...]
-    """Where the end stood at earlier readings, back to when it passed `position`."""
+    end: int
+    waiting: int
+    marks: Marks
+    """From when the end passed `position` until now."""
+    delay: float | None
     anchored: bool
     """Whether `committed` is a place that the group must not lose."""
     age: float = 0.0
@@ -40,41 +50,16 @@ class Track(NamedTuple):
     commit_gap: float = 0.0
     """How long its latest commit took to come."""
     rewound: int = 0
+    lost: int = 0
 
     @property
-    def end(self) -> int:
-        return int(self.marks[-1].total)
-
-    @property
-    def lag(self) -> int:
-        return max(self.end - max(self.committed, self.seen.start or 0), 0)
-
-    @property
-    def waiting(self) -> int:
-        return self.end - self.position
-
-    @property
-    def lost(self) -> int:
-        return max((self.seen.start or 0) - self.committed, 0)
+    def time(self) -> float:
+        return self.marks[-1][0]
 
     @property
     def name(self) -> str:
         where = f"{self.seen.topic}:{self.seen.partition}"
         return f"{where} (tenant {self.seen.tenant})" if self.seen.tenant else where
-
-    def delay(self) -> float | None:
-        """The time since the end passed the position, taking events to arrive evenly between readings."""
-        first, last = self.marks[0], self.marks[-1]
-        if self.position >= last.total:
-            return 0.0
-        if len(self.marks) == 1:
-            return None
-        # A backlog from before the first reading is dated by the pace since.
-        later = self.marks[1] if first.total <= self.position else last
-        if later.total == first.total:
-            return last.time - first.time
-        share = (self.position + 1 - first.total) / (later.total - first.total)
-        return last.time - (first.time + share * (later.time - first.time))
 
 
 class Context(NamedTuple):
@@ -92,59 +77,85 @@ def weight(elapsed: float, memory: float, age: float) -> float:
 
 
 def advance(before: Track | None, seen: PartitionReading, end: int, context: Context) -> Track:
+    """It runs for every partition in every round, so it compares where `min` and `max` would read better."""
     commit = seen.committed if seen.committed is not None and seen.committed >= 0 else None
     if before is None or end < before.end:
         # An end that went back belongs to a topic that was made again. Its old commit says nothing.
         return _first(
             seen, end, None if before and commit and commit > end else commit, context, before is None
         )
-    elapsed = context.now - before.marks[-1].time
+    elapsed = context.now - before.marks[-1][0]
     if elapsed <= 0:
         return before
 
-    committed = commit if commit is not None else before.committed if before.anchored else seen.start or 0
-    moved = min(committed, end) - min(before.committed, before.end)
-    stalled = before.stalled + elapsed if before.waiting and not moved and context.consuming else 0.0
-    position = min(max(committed, seen.start or 0, before.position if moved >= 0 else 0), end)
-    if end - position == 1 and seen.has_records is None and stalled >= context.marker_patience:
-        position = end if end == before.end else position
-    if seen.has_records is False:
+    start, was_at, last_end = seen.start or 0, before.position, before.end
+    committed = commit if commit is not None else before.committed if before.anchored else start
+    reached = committed if committed < end else end
+    moved = reached - (before.committed if before.committed < last_end else last_end)
+    stalled = before.stalled + elapsed if not moved and before.waiting and context.consuming else 0.0
+    position = was_at if moved >= 0 and was_at > reached else reached
+    if position < start:
+        position = min(start, end)
+    only_a_marker = stalled >= context.marker_patience and end == last_end == position + 1
+    if seen.has_records is False or (only_a_marker and seen.has_records is None):
         position = end
 
-    arriving = (end - before.end) / elapsed
-    handling = max(min(committed, end) - before.position, 0) / elapsed if commit is not None else 0.0
-    expiring = max((seen.start or 0) - (before.seen.start or 0), 0) / elapsed
-    share = weight(elapsed, RATE_MEMORY, before.age + elapsed)
-    fell_short = position < before.end
+    arriving = (end - last_end) / elapsed
+    handling = (reached - was_at) / elapsed if commit is not None and reached > was_at else 0.0
+    expired = start - (before.seen.start or 0)
+    share = _rate_weight(elapsed, before.age)
+    marks = _trimmed(before.marks, (context.now, end), position)
     return Track(
         seen,
         committed,
         position,
-        _trimmed((*before.marks, Mark(context.now, end)), position),
+        end,
+        end - position,
+        marks,
+        _delay(marks, position) if position < end else 0.0,
         before.anchored or commit is not None,
         before.age + elapsed,
         arriving,
         handling,
         before.mean_arriving + (arriving - before.mean_arriving) * share,
         before.mean_handling + (handling - before.mean_handling) * share,
-        before.mean_expiring + (expiring - before.mean_expiring) * share,
-        (before.behind + bool(moved)) * fell_short,
+        before.mean_expiring + ((expired / elapsed if expired > 0 else 0.0) - before.mean_expiring) * share,
+        before.behind + (moved != 0) if position < last_end else 0,
         stalled if position < end else 0.0,
         before.stalled + elapsed if moved > 0 else before.commit_gap,
-        max(-moved, 0),
+        -moved if moved < 0 else 0,
+        start - committed if start > committed else 0,
     )
 
 
+@lru_cache(maxsize=16)
+def _rate_weight(elapsed: float, age: float) -> float:
+    return weight(elapsed, RATE_MEMORY, age + elapsed)
+
+
 def _first(seen: PartitionReading, end: int, commit: int | None, context: Context, unseen: bool) -> Track:
-    at_end = context.starts_at_latest and unseen
-    committed = commit if commit is not None else end if at_end else seen.start or 0
-    position = end if seen.has_records is False else min(max(committed, seen.start or 0), end)
-    return Track(seen, committed, position, (Mark(context.now, end),), commit is not None or at_end)
+    at_end, start = context.starts_at_latest and unseen, seen.start or 0
+    committed = commit if commit is not None else end if at_end else start
+    position = end if seen.has_records is False else min(max(committed, start), end)
+    marks, delay = ((context.now, end),), None if position < end else 0.0
+    anchored, lost = commit is not None or at_end, max(start - committed, 0)
+    return Track(seen, committed, position, end, end - position, marks, delay, anchored, lost=lost)
 
 
-def _trimmed(marks: tuple[Mark, ...], position: int) -> tuple[Mark, ...]:
-    passed = 0
-    while passed + 1 < len(marks) and marks[passed + 1].total <= position:
+def _trimmed(marks: Marks, latest: tuple[float, int], position: int) -> Marks:
+    if latest[1] <= position:
+        return (latest,)
+    passed, last = 0, len(marks) - 1
+    while passed < last and marks[passed + 1][1] <= position:
         passed += 1
-    marks = marks[passed:]
-    return (*marks[:-1:2], marks[-1]) if len(marks) > MOST_MARKS else marks
+    return (*marks[passed :: 1 if last - passed + 1 < MOST_MARKS else 2], latest)
+
+
+def _delay(marks: Marks, position: int) -> float:
+    """The time since the end passed the position, taking events to arrive evenly between readings."""
+    (began, first), now = marks[0], marks[-1][0]
+    # A backlog from before the first reading is dated by the pace since.
+    ended, later = marks[1] if first <= position else marks[-1]
+    return (
+        now - began - ((position + 1 - first) / (later - first) * (ended - began) if later > first else 0.0)
+    )

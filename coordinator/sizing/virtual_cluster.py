@@ -100,7 +100,7 @@ def _by_the_rules(
         name, proposal, thresholds, least, short=needed > limits.most_consumers(thresholds)
     )
 
-    delay, catch_up = flow.delay(), None
+    delay, catch_up = flow.delay, None
     raised = [
         *(each for _, each in memory.notices.values()),
         *alerts.conditions(flow, observed.demand, observed.speed),
@@ -112,7 +112,7 @@ def _by_the_rules(
         consumers=0,
         running=seen.consumers,
         lag=flow.lag,
-        lost=sum(track.lost for track in flow.tracks),
+        lost=sum([track.lost for track in flow.tracks]),
         delay=delay,
         max_delay=thresholds.max_delay,
         arrival_rate=flow.arriving,

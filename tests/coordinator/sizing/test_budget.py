@@ -20,7 +20,8 @@ def test_shares(budget, claims, expected):
 
 
 @given(
-    st.integers(0, 60), st.lists(st.builds(Claim, st.integers(0, 20), st.integers(0, 3), st.integers(-1, 1)))
+    st.integers(0, 60),
+    st.lists(st.builds(Claim, st.integers(0, 20), st.integers(0, 3), st.integers(-1, 1), units=st.just(1))),
 )
 def test_the_budget_is_used_and_never_passed(budget, claims):
     granted = share(budget, {str(number): claim for number, claim in enumerate(claims)})
