@@ -34,18 +34,17 @@ class Display:
     def __exit__(self, *_: object) -> None:
         self._live.stop()
 
+    def note(self, text: str) -> None:
+        self._screen.print(plain(f"{self._clock()} {text}", "cyan"), soft_wrap=True)
+
     def show(self, phase: str, status: Status) -> None:
-        elapsed = time.monotonic() - self._began
-        clock = f"{int(elapsed) // 60}:{int(elapsed) % 60:02d}"
+        elapsed, clock = time.monotonic() - self._began, self._clock()
         plans = status.plan.virtual_clusters if status.plan else {}
         for name, own in plans.items():
             self._history[name].append(own)
             if (resize := own.last_resize) and resize != self._resizes.get(name):
                 because = " ".join(reason.text for reason in resize.reasons)
-                self._screen.print(
-                    plain(f"{clock} {name} {resize.before} -> {resize.after}: {because}", "cyan"),
-                    soft_wrap=True,
-                )
+                self.note(f"{name} {resize.before} -> {resize.after}: {because}")
             self._resizes[name] = own.last_resize
         if self._screen.is_terminal:
             self._live.update(
@@ -58,6 +57,9 @@ class Display:
                 plain("  ".join([f"{clock} {phase}", *(_line(*item) for item in plans.items())])),
                 soft_wrap=True,
             )
+
+    def _clock(self) -> str:
+        return "{}:{:02d}".format(*divmod(int(time.monotonic() - self._began), 60))
 
     def _charts(self) -> RenderableType:
         rows: list[list[str | Text]] = []

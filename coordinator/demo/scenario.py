@@ -8,6 +8,8 @@ from tidegate import duck
 
 WAIT_SECONDS = 0.02  # for each event, so one consumer handles a little under 50 a second
 PARTITIONS = 4
+AGENTS = {"node-a": 2, "node-b": 1}  # their units hold the quiet load, and the wave needs the pool
+POOL = "burst"
 QUIET = 12.0  # events a second
 # Seconds from the start at which the wave begins to rise, peaks, begins to fall, and is over.
 RISE, CREST, FALL, CALM = 20, 45, 125, 140
@@ -41,16 +43,19 @@ def config(servers: dict[str, Any], outputs: Path, port: int) -> dict[str, Any]:
     return {
         **servers,
         "daemon": {"interval": "2s", "listen": f"127.0.0.1:{port}"},
-        "node": {"units": 4, "max_cpu": "100%", "max_memory": "100%"},  # both nodes are this one machine
+        "node": {"max_cpu": "100%", "max_memory": "100%"},  # all nodes are this one machine
+        "instance_types": {"small": {"units": 2, "price": 0.1}},
+        "pools": {POOL: {"local": True, "instance_type": "small", "max_nodes": 2}},
+        "fleet": {"scale_in_after": "10s", "disruption_budget": 2},
         "virtual_clusters": {
             "orders": {
-                "max_delay": "20s",
+                "max_delay": "40s",
                 "max_consumers": 6,
                 "tenants": list(LOADS["orders"].tenants),
                 "consumer": handler | shared,
             },
             "analytics": {
-                "max_delay": "45s",
+                "max_delay": "60s",
                 "max_consumers": 4,
                 "tenants": list(LOADS["analytics"].tenants),
                 "consumer": pipeline | shared,

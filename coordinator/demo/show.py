@@ -46,6 +46,8 @@ class Result:
     home: Path
     outputs: Path
     virtual_clusters: dict[str, Course]
+    pool_nodes: list[int]
+    """The pool's sizes, in order."""
 
     @property
     def complete(self) -> bool:
@@ -68,7 +70,9 @@ def run_demo(home: Path) -> Result:
                 "Sending a wave", SENT_BY, lambda _: sender.second > scenario.CALM or not sender.sending
             )
             watcher.until(
-                "The wave has passed", SENT_BY, lambda _: all(each.came_down for each in courses.values())
+                "The wave has passed",
+                SENT_BY,
+                lambda _: all(each.came_down for each in courses.values()) and not watcher.pool_nodes[-1],
             )
         finally:
             sender.stop()
@@ -88,7 +92,15 @@ def run_demo(home: Path) -> Result:
         sum(each.sent for each in courses.values()),
         sum(each.handled for each in courses.values()),
     )
-    return Result(sent_in_all, handled, round(time.monotonic() - began, 1), home, stage.outputs, courses)
+    return Result(
+        sent_in_all,
+        handled,
+        round(time.monotonic() - began, 1),
+        home,
+        stage.outputs,
+        courses,
+        watcher.pool_nodes,
+    )
 
 
 def summary(result: Result) -> str:
@@ -99,6 +111,7 @@ def summary(result: Result) -> str:
     for name, course in result.virtual_clusters.items():
         delays = f"worst delay {say_duration(course.worst_delay)} of {say_duration(course.max_delay)} allowed"
         lines.append(f"  {name}: sizes {' -> '.join(map(str, course.sizes))}; {delays}")
+    lines.append(f"  pool {scenario.POOL}: nodes {' -> '.join(map(str, result.pool_nodes))}")
     lines.append("Follow any event, such as:")
     home = shlex.quote(str(result.home))
     lines += [
@@ -111,6 +124,7 @@ class _Watcher:
     def __init__(self, stage: Stage, display: Display, courses: Mapping[str, Course], began: float) -> None:
         self._stage, self._display, self._courses, self._began = stage, display, courses, began
         self._consul = Consul(stage.installation.config.consul)
+        self.pool_nodes = [0]
 
     def until(self, phase: str, deadline: float, reached: Callable[[Plans], bool]) -> bool:
         while time.monotonic() - self._began < deadline:
@@ -128,7 +142,12 @@ class _Watcher:
             return {}
         self._display.show(phase, status)
         plans = status.plan.virtual_clusters if status.plan else {}
+        if status.plan and (nodes := len(status.plan.pools[scenario.POOL].nodes)) != self.pool_nodes[-1]:
+            self._display.note(f"pool {scenario.POOL} {self.pool_nodes[-1]} -> {nodes} nodes")
+            self.pool_nodes.append(nodes)
         for name, own in plans.items():
+            if name not in self._courses:  # a tenant was moved to one of its own
+                continue
             course = self._courses[name]
             course.worst_delay, course.max_delay = (
                 round(max(course.worst_delay, own.delay or 0), 1),

@@ -59,7 +59,10 @@ def staged(home: Path) -> Iterator[Stage]:
         started.callback(stop, ours, warden)
         for name, command in {
             "daemon": ["run"],
-            **{node: ["agent", "--node", node] for node in ("node-a", "node-b")},
+            **{
+                node: ["agent", "--node", node, "--units", str(units)]
+                for node, units in scenario.AGENTS.items()
+            },
         }.items():
             ours.append(
                 Background.start(
