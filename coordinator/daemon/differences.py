@@ -53,7 +53,9 @@ def _pool(name: str, before: PoolPlan, after: PoolPlan) -> Iterator[Change]:
 def _roster(home: str, before: Roster, after: Roster) -> Iterator[Change]:
     for tenant in sorted(set(after.adopted) - set(before.adopted)):
         yield tenant, "placed", f"The new tenant {tenant} is placed in {home}."
-    was, move = (each.move if each.move and not each.move.proposed else None for each in (before, after))
+    was, move = (
+        each.move if each.move and each.move.stage == "stopping" else None for each in (before, after)
+    )
     if was and was != move:
         if after.failure:
             yield was.tenant, "move_failed", after.failure.text

@@ -10,7 +10,7 @@ from coordinator.nodes.planner import plan_pools, room_to_come
 from coordinator.sizing.decide import Decision, decide
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.virtual_cluster import Hold
-from coordinator.tenancy.handover import holds_for_moves
+from coordinator.tenancy.handover import holds_for_moves, thresholds_for
 from scalers.base import Consumers
 from tidegate.model.config import Config
 from tidegate.model.overrides import EVERYTHING, Overrides
@@ -86,10 +86,8 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
 def _with_offshoots(
     config: Config, thresholds: ThresholdSet, rosters: Mapping[str, Roster]
 ) -> tuple[Config, ThresholdSet]:
-    offshoots = list(offshoots_in(rosters))
-    return config.with_offshoots(offshoots), thresholds.only(config.virtual_clusters).with_offshoots(
-        offshoots
-    )
+    limits = thresholds_for(thresholds.only(config.virtual_clusters), rosters)
+    return config.with_offshoots(offshoots_in(rosters)), limits
 
 
 def _sizes_and_places(

@@ -68,6 +68,6 @@ def _is_paused(name: str, plan: Plan) -> bool:
 def _alerts(roster: Roster, *, can_move: bool) -> Iterator[Reason]:
     if roster.failure:
         yield roster.failure
-    if (move := roster.move) and move.proposed:
+    if (move := roster.move) and move.stage == "proposed":
         command = f"tidegate move {shlex.quote(move.tenant)}" if can_move else None
         yield Reason("move_proposed", f"{move.reason.text} Give it a virtual cluster of its own.", command)

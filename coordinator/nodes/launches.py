@@ -37,7 +37,7 @@ def launch(pools: Mapping[str, Survey], needs: Needs, settings: FleetSettings, n
             (now if pool.surplus_since is None else pool.surplus_since) if has_surplus else None
         )
     if not fits(needs.homeless, *_room(pools, needs, spare, now)):
-        text = f"{say_count(units_in(needs.total), 'unit')} are needed, and {spare} spare."
+        text = needs.told(spare)
         _order_all(pools, more, Reason("needs_room", text), now)
         # The cheapest set assumes that everything can be moved. What runs stays, and may leave gaps.
         offers = [Offer(pool.units, pool.price, pool.may_add(now)) for pool in pools.values()]
@@ -56,9 +56,7 @@ def launch(pools: Mapping[str, Survey], needs: Needs, settings: FleetSettings, n
             text = f"A consumer of {min(left)} units does not fit on its nodes of {pool.units}."
             pool.alerts.append(Reason("pool_full", text))
         elif left and not pool.backs_off(now):
-            text = (
-                f"{say_count(units_in(left), 'unit')} have no node, and it is at its maximum of {pool.most}."
-            )
+            text = f"No node has room for {say_count(units_in(left), 'unit')}, and it is at its maximum of {pool.most}."
             pool.alerts.append(Reason("pool_full", text))
     return surplus
 

@@ -9,6 +9,7 @@ from scalers.placement import configured_name
 from tidegate.model.config import Config
 from tidegate.model.plan import Plan, moves_under_way
 from tidegate.model.reports import Fleet, NodeReport
+from tidegate.model.units import say_count
 
 FRAGILE_SHARE = 0.5  # of the delay; past it a virtual cluster has no time for a restart
 
@@ -28,6 +29,9 @@ class Needs:
         for each in self.held.values():
             total.update(each)
         return total
+
+    def told(self, spare: int) -> str:
+        return f"The demand is {say_count(units_in(self.total), 'unit')}, and {spare} to spare."
 
 
 def of_processes(config: Config, plan: Plan, fleet: Fleet, homeless: Mapping[str, int]) -> Needs:

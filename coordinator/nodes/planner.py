@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from coordinator.nodes import removals
-from coordinator.nodes.cover import units_in
 from coordinator.nodes.launches import is_due, launch
 from coordinator.nodes.needs import Needs, of_processes, of_spark
 from coordinator.nodes.survey import Survey, survey
@@ -12,7 +11,7 @@ from tidegate.model.config import Config
 from tidegate.model.plan import Plan, PoolPlan, Reason, moves_under_way
 from tidegate.model.pools import FleetSettings
 from tidegate.model.reports import Fleet, PoolReport
-from tidegate.model.units import say_count, say_duration
+from tidegate.model.units import say_duration
 
 
 def plan_pools(
@@ -75,7 +74,7 @@ def room_to_come(config: Config, fleet: Fleet, in_force: Plan | None, now: float
 def _standing(pool: Survey, needs: Needs, settings: FleetSettings, now: float, *, held: bool) -> Reason:
     if held:
         return Reason("pool_held", "Its size is held: the region is paused, or not all of it can be seen.")
-    need = f"{say_count(units_in(needs.total), 'unit')} are needed, and {settings.spare_units} spare."
+    need = needs.told(settings.spare_units)
     if pool.surplus_since is None:
         return Reason("cheapest", f"{need} No other set of nodes holds that for clearly less.")
     if is_due(pool, settings, now):

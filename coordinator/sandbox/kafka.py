@@ -22,9 +22,9 @@ VERSION = "4.4.0"
 LOGGING = "org.slf4j:slf4j-simple:1.7.36"
 
 
-def kafka_command(main_class: str, artifact: str = "kafka_2.13") -> list[str]:
+def kafka_command(main_class: str, artifact: str = "kafka_2.13", version: str = VERSION) -> list[str]:
     """The command that runs one of Kafka's own programs."""
-    jars = maven_jars(artifact, [f"org.apache.kafka:{artifact}:{VERSION}", LOGGING])
+    jars = maven_jars(artifact, [f"org.apache.kafka:{artifact}:{version}", LOGGING])
     return [
         *(java(), *SMALL_JVM, "-Xmx512m", "-Djava.net.preferIPv4Stack=true"),
         "-Dorg.slf4j.simpleLogger.showDateTime=true",
@@ -38,6 +38,10 @@ class KafkaServer:
     port: int
     controller_port: int
     overrides: Mapping[str, str] = field(default_factory=dict)
+    version: str = VERSION
+    cluster_id: str = field(
+        default_factory=lambda: base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[:22]
+    )
 
     @property
     def address(self) -> str:
@@ -50,7 +54,9 @@ class KafkaServer:
         settings.write_text(javaproperties.dumps(self._settings(), timestamp=False))
         if not (self.folder / "data" / "meta.properties").exists():
             self._format(settings)
-        return Background.start("kafka", [*kafka_command("kafka.Kafka"), settings], self.folder, warden)
+        return Background.start(
+            "kafka", [*kafka_command("kafka.Kafka", version=self.version), settings], self.folder, warden
+        )
 
     def ready(self) -> bool:
         """Asking about a group also makes Kafka create its offsets topic now, not under the first user."""
@@ -62,11 +68,10 @@ class KafkaServer:
         return True
 
     def _format(self, settings: Path) -> None:
-        cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         command = [
-            *kafka_command("kafka.tools.StorageTool"),
+            *kafka_command("kafka.tools.StorageTool", version=self.version),
             "format",
-            f"--cluster-id={cluster}",
+            f"--cluster-id={self.cluster_id}",
             "-c",
             str(settings),
         ]

@@ -1,19 +1,22 @@
 """Whether a tenant makes its neighbours late, and whether it has calmed down."""
 
 import math
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from coordinator.sizing.limits import most_consumers
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.observation import timings
-from tidegate.model.plan import VirtualClusterPlan
+from tidegate.model.plan import Reason, VirtualClusterPlan
 from tidegate.model.thresholds import Thresholds
 from tidegate.model.units import say_duration
 
 LIMITS = frozenset({"max_consumers", "over_budget", "too_few_partitions", "no_gain"})
 AT_RISK = 0.5  # of the delay
-DOMINATES = 0.5  # of the backlog
+DOMINATES = 0.6  # of the backlog
+STANDS_OUT = 2.0  # times the next tenant's backlog
+MOST_HEAVY = 3
 FITS = 0.8  # of what a group can handle
 WORTH_MOVES = 3.0  # a backlog that clears within this many moves' time is left to clear
 ALWAYS_QUIET = 0.1  # of the delay
@@ -39,16 +42,12 @@ class Group(NamedTuple):
     def load(self) -> float:
         return sum(max(track.arriving, track.mean_arriving) for track in self.memory.tracks.values())
 
-    @property
-    def limited(self) -> bool:
-        return any(reason.code in LIMITS for reason in self.plan.reasons)
-
 
 class Blame(NamedTuple):
     tenant: str
     neighbours_late: bool
     overwhelms: bool
-    """Growth cannot end it, and the others would fit without this tenant."""
+    """Growth cannot end it, and the others would fit without the heavy tenants."""
     text: str
 
 
@@ -56,36 +55,50 @@ def blame(group: Group, movable: Collection[str], interval: float) -> Blame | No
     plan = group.plan
     if not plan.speed or plan.delay is None or plan.delay <= AT_RISK * plan.max_delay:
         return None
-    tracks, waiting = list(group.memory.tracks.values()), dict.fromkeys(movable, 0)
+    if plan.delay <= plan.max_delay and not _limited(plan.reasons):
+        return None
+    tracks, waiting = list(group.memory.tracks.values()), Counter[str | None]()
     for track in tracks:
-        if track.seen.tenant in waiting:
-            waiting[track.seen.tenant] += track.waiting
-    tenant, backlog = (
-        max(waiting, key=waiting.__getitem__, default=""),
-        sum(track.waiting for track in tracks),
-    )
-    others = [track for track in tracks if track.seen.tenant != tenant]
-    delay = max((track.delay() or 0.0 for track in others), default=0.0)
-    if not tenant or waiting[tenant] <= DOMINATES * backlog or delay <= AT_RISK * plan.max_delay:
+        waiting[track.seen.tenant] += track.waiting
+    heavy, backlog = _heavy(waiting), waiting.total()
+    tenant = next((each for each in heavy if each and each in movable), None)
+    others = [track for track in tracks if track.seen.tenant not in heavy]
+    delay = max((track.delay or 0.0 for track in others), default=0.0)
+    if tenant is None or delay <= AT_RISK * plan.max_delay:
         return None
 
     capacity, rate = plan.consumers * plan.speed, sum(track.mean_arriving for track in tracks)
     of_others = sum(track.mean_arriving for track in others)
     clears_in = (backlog - rate * plan.max_delay) / (capacity - rate) if capacity > rate else math.inf
     overwhelms = (
-        group.limited and clears_in > WORTH_MOVES * group.downtime(interval) and of_others < FITS * capacity
+        _limited(plan.reasons)
+        and clears_in > WORTH_MOVES * group.downtime(interval)
+        and of_others < FITS * capacity
     )
     text = (
-        f"{tenant} sends {1 - of_others / (rate or math.inf):.0%} of the load, and has "
-        f"{waiting[tenant] / backlog:.0%} of the backlog. Its neighbours wait {say_duration(delay)} of the "
-        f"{say_duration(plan.max_delay)} allowed."
+        f"{tenant} has {waiting[tenant] / backlog:.0%} of the backlog, and its neighbours wait "
+        f"{say_duration(delay)} of the {say_duration(plan.max_delay)} allowed."
     )
     return Blame(tenant, delay > plan.max_delay, overwhelms, text)
+
+
+def _heavy(waiting: Counter[str | None]) -> list[str | None]:
+    """The few that stand out, heaviest first. Where all are alike, the group is just too small."""
+    ranked = waiting.most_common(MOST_HEAVY + 1)
+    for count in range(1, len(ranked)):
+        held = sum(each for _, each in ranked[:count])
+        if held > DOMINATES * waiting.total() and ranked[count - 1][1] >= STANDS_OUT * ranked[count][1]:
+            return [tenant for tenant, _ in ranked[:count]]
+    return []
 
 
 def is_calm(offshoot: Group, home: Group) -> bool:
     """On time, and no more than its home has room for."""
     plan, speed = offshoot.plan, home.plan.speed or offshoot.plan.speed
-    if plan.delay is None or plan.delay > plan.max_delay or offshoot.limited:
+    if plan.delay is None or plan.delay > plan.max_delay or _limited(plan.alerts):
         return False
     return not speed or offshoot.load + home.load <= FITS * most_consumers(home.thresholds) * speed
+
+
+def _limited(reasons: Sequence[Reason]) -> bool:
+    return any(reason.code in LIMITS for reason in reasons)

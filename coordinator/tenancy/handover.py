@@ -1,4 +1,4 @@
-"""The end of a move: the tenant changes hands, and what was learned goes with it."""
+"""What a move does to sizing: room before it, a hold during it, and what was learned after it."""
 
 import copy
 from collections.abc import Collection, Mapping
@@ -10,12 +10,24 @@ from coordinator.sizing.gain import Gain
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.offsets import Mark, Track
 from coordinator.sizing.virtual_cluster import Hold
-from tidegate.model.plan import Move, Reason, Roster, Standing, moves_under_way
+from tidegate.model.plan import Move, Reason, Roster, Standing, moves_under_way, offshoots_in
+from tidegate.model.thresholds import ThresholdSet
 from tidegate.model.topics import Offshoot
 
 REST = 180.0  # seconds; the group must have caught up before another tenant can be blamed
 EVICTIONS = ("floods", "bursts")
+CLEARING_HEADROOM = 0.25
 LONG_AGO = 86400.0
+
+
+def thresholds_for(seed: ThresholdSet, rosters: Mapping[str, Roster]) -> ThresholdSet:
+    """With the offshoots, and with headroom for the groups that prepare for a move."""
+    thresholds = seed.with_offshoots(offshoots_in(rosters))
+    own = thresholds.virtual_clusters  # a copy
+    for move in (each.move for each in rosters.values() if each.move and each.move.stage == "preparing"):
+        for name in own.keys() & {move.source, move.target}:
+            own[name] = own[name].model_copy(update={"headroom": max(own[name].headroom, CLEARING_HEADROOM)})
+    return thresholds
 
 
 def holds_for_moves(rosters: Mapping[str, Roster]) -> dict[str, Hold]:

@@ -12,6 +12,7 @@ from tidegate.model.units import say_duration
 MOST_AT_ONCE = 3
 MOST_OFFSHOOTS = 4  # of one virtual cluster
 REST_AFTER_FAILURE = 600.0
+LONGEST_PREPARATION = 900.0
 FIRST_CALM, LONGEST_CALM = 1800.0, 8 * 3600.0
 STRIKES, STRIKES_APART, STRIKES_COUNT_FOR = 3, 600.0, 6 * 3600.0
 FORGIVEN_AFTER = 86400.0
@@ -45,8 +46,10 @@ def review(rosters: Mapping[str, Roster], homes: list[str], region: Region) -> d
             reviewed[home] = _given_up_if_overdue(roster, under_way[home], region)
             continue
         residents = [each for each in region.tenants.get(home, ()) if (home, each) not in guests]
-        roster = _next_for(home, replace(roster, move=None), residents, region)
-        if (move := roster.move) and not move.proposed:
+        roster = _continued(
+            roster.move, _next_for(home, replace(roster, move=None), residents, region), region.now
+        )
+        if (move := roster.move) and move.stage == "stopping":
             ends = {home, move.source, move.target}
             if room > 0 and busy.isdisjoint(ends) and region.frozen.isdisjoint(ends):
                 room, busy = room - 1, busy | ends
@@ -54,6 +57,15 @@ def review(rosters: Mapping[str, Roster], homes: list[str], region: Region) -> d
                 roster = replace(roster, move=None)
         reviewed[home] = roster
     return {home: roster for home, roster in reviewed.items() if roster != Roster()}
+
+
+def _continued(earlier: Move | None, roster: Roster, now: float) -> Roster:
+    move = roster.move
+    if not (earlier and move and (earlier.tenant, earlier.stage) == (move.tenant, move.stage)):
+        return roster
+    if move.stage == "preparing" and now - earlier.since > LONGEST_PREPARATION:
+        return replace(roster, move=replace(move, stage="stopping"))
+    return replace(roster, move=replace(move, since=earlier.since))
 
 
 def _given_up_if_overdue(roster: Roster, move: Move, region: Region) -> Roster:
@@ -142,9 +154,10 @@ def _eviction(home: str, standings: dict[str, Standing], residents: list[str], r
         and sum(each.away is not None for each in standings.values()) < MOST_OFFSHOOTS
         and may_go(home, tenant, target, region.kinds, region.groups.keys())
     )
-    if allowed and reason.code == "bursts" and not group.can_afford_a_move(region.interval):
-        return None
-    return Move(tenant=tenant, source=home, target=target, since=now, reason=reason, proposed=not allowed)
+    move = Move(tenant=tenant, source=home, target=target, since=now, reason=reason)
+    if not allowed:
+        return replace(move, stage="proposed")
+    return move if reason.code == "floods" else _when_it_costs_little(move, region)
 
 
 def _return(home: str, standings: Mapping[str, Standing], region: Region) -> Move | None:
@@ -163,19 +176,26 @@ def _return(home: str, standings: Mapping[str, Standing], region: Region) -> Mov
             max(FIRST_CALM * 2 ** max(min(standing.evictions, 9) - 1, 0), between_strikes), LONGEST_CALM
         )
         calm_for = region.now - standing.calm_since
-        affordable = all(
-            region.groups[each].can_afford_a_move(region.interval) for each in (home, standing.away)
-        )
-        if calm_for >= (needed if affordable else needed + LONGEST_CALM):
+        if calm_for >= needed:
             text = f"{tenant} has been on time, and small enough for {home}, for {say_duration(calm_for)}."
-            return Move(
+            move = Move(
                 tenant=tenant,
                 source=standing.away,
                 target=home,
                 since=region.now,
                 reason=Reason("calmed", text),
             )
+            return _when_it_costs_little(move, region)
     return None
+
+
+def _when_it_costs_little(move: Move, region: Region) -> Move:
+    groups = (region.groups[name] for name in (move.source, move.target) if name in region.groups)
+    return (
+        move
+        if all(each.can_afford_a_move(region.interval) for each in groups)
+        else replace(move, stage="preparing")
+    )
 
 
 def may_go(home: str, tenant: str, target: str, kinds: Mapping[str, str], taken: Collection[str]) -> bool:

@@ -135,7 +135,7 @@ def _orders_and_moves(plan: Plan | None) -> Iterator[Text]:
     for order in plan.overrides if plan else ():
         yield plain(f"* {order}", "cyan")
     for move in plan.moves if plan else ():
-        verb = "should move" if move.proposed else "is moving"
+        verb = {"proposed": "should move", "preparing": "will soon move", "stopping": "is moving"}[move.stage]
         yield plain(f"> {move.tenant} {verb} from {move.source} to {move.target}. {move.reason.text}", "cyan")
 
 

@@ -125,8 +125,8 @@ class Move:
     target: str
     since: Time
     reason: Reason
-    proposed: bool = False
-    """Nothing is done about a proposal. Any other move is under way, and stops both groups."""
+    stage: Literal["proposed", "preparing", "stopping"] = "stopping"
+    """While it prepares, both groups work off their backlog, so that the stop makes nothing late."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -164,7 +164,7 @@ def offshoots_in(rosters: Mapping[str, Roster]) -> Iterator[Offshoot]:
 
 def moves_under_way(rosters: Mapping[str, Roster]) -> dict[str, Move]:
     """By the tenant's home."""
-    return {home: each.move for home, each in rosters.items() if each.move and not each.move.proposed}
+    return {home: each.move for home, each in rosters.items() if each.move and each.move.stage == "stopping"}
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -4,15 +4,15 @@ import math
 import re
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
 from tidegate.model.fields import Count, Duration, Section
 
 
-def _check_disruption_budget(given: str) -> str:
-    if not re.fullmatch(r"\d{1,6}|\d{1,3}(\.\d+)? ?%", given):
+def _check_disruption_budget(given: object) -> str:
+    if not re.fullmatch(r"\d{1,6}|\d{1,3}(\.\d+)? ?%", str(given)):
         raise ValueError(f"'{given}' is neither a number of nodes nor a share. Write it like 2 or 10%")
-    return given
+    return str(given)
 
 
 class InstanceType(Section):
@@ -52,9 +52,7 @@ class FleetSettings(Section):
     """Units to keep free, among nodes for processes and again among Spark workers."""
     scale_in_after: Duration = 300.0
     """How long a node must have been unneeded before it is drained."""
-    disruption_budget: Annotated[
-        str, AfterValidator(_check_disruption_budget), Field(coerce_numbers_to_str=True)
-    ] = "10%"
+    disruption_budget: Annotated[str, BeforeValidator(_check_disruption_budget)] = "10%"
     """How many nodes may be on their way out at once: a number, or a share that is rounded up."""
     boot_deadline: Annotated[Duration, Field(gt=0)] = 600.0
     """How long a node may take to report, or stay silent, before it is replaced."""

@@ -21,9 +21,9 @@ from coordinator.sizing.learning import Learned
 from coordinator.sizing.limits import most_consumers
 from coordinator.sizing.memory import Memory
 from coordinator.tenancy.conduct import Group
-from coordinator.tenancy.handover import hand_over, holds_for_moves
+from coordinator.tenancy.handover import hand_over, holds_for_moves, thresholds_for
 from coordinator.tenancy.moves import Region, review
-from tidegate.model.plan import Move, Roster, moves_under_way, offshoots_in
+from tidegate.model.plan import Move, Roster, moves_under_way
 from tidegate.model.reading import Reading
 from tidegate.model.thresholds import ThresholdSet
 
@@ -77,7 +77,7 @@ class _Groups:
             )
             for name, rate in self._rates.items()
         }
-        self._seed = self._thresholds = arrangement.thresholds.model_copy(update={"virtual_clusters": scaled})
+        self._seed = arrangement.thresholds.model_copy(update={"virtual_clusters": scaled})
         told = Learned(startup=float(world.startup), pause=float(world.pause))
         self._memories = {name: Memory(learned=told) for name in arrangement.homes}
         self._rosters: dict[str, Roster] = {}
@@ -96,15 +96,16 @@ class _Groups:
             if self.queues[move.source].plant.halted:
                 self._finish(home, move, second)
         holds = holds_for_moves(self._rosters)
+        thresholds = thresholds_for(self._seed, self._rosters) if self._rosters else self._seed
         for name in holds.keys() & self.queues.keys():
             self.queues[name].plant.halted = True
         seen = {name: queue.read(self._asked.get(name, 0)) for name, queue in self.queues.items()}
-        plan, self._memories = decide(Reading(now, seen), self._thresholds, self._memories, holds)
+        plan, self._memories = decide(Reading(now, seen), thresholds, self._memories, holds)
         self._asked = {name: own.consumers for name, own in plan.virtual_clusters.items()}
         for name, queue in self.queues.items():
             queue.plant.resize(self._asked[name])
         if self._of.adjusts:
-            limits = self._thresholds.virtual_clusters
+            limits = thresholds.virtual_clusters
             region = Region(
                 now=now,
                 interval=self._of.world.interval,
@@ -133,7 +134,6 @@ class _Groups:
         self._rosters, self._memories = hand_over(
             self._rosters, self._memories, [home], self._of.start + second
         )
-        self._thresholds = self._seed.with_offshoots(offshoots_in(self._rosters))
         self.run.moves.append(move)
 
     def _open(self, name: str, home: str, tenants: Sequence[str], size: int, second: int) -> None:

@@ -1,0 +1,108 @@
+"""Pools under a real daemon, with real agents."""
+
+from contextlib import ExitStack, closing
+
+import pytest
+
+from tests.support.aws import MetadataService
+from tests.support.processes import descendants, gone
+from tests.support.site import codes
+from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.usefixtures("kafka", "consul")
+SLEEP = "sleep 300"
+
+
+def configure(site, pool, sections=None, **main):
+    del site.sections["node"]["units"]
+    fleet = {
+        "instance_types": {"c7i.large": {"units": 2, "price": 0.5}},
+        "pools": {"cheap": {"instance_type": "c7i.large", **pool}},
+        "fleet": {"scale_in_after": "1s"},
+    }
+    site.configure(fleet | (sections or {}), tenants=["acme"], consumer={"command": SLEEP}, **main)
+    site.create_topic("acme")
+
+
+def stages(site):
+    plan = site.status().plan
+    return sorted(node.stage for node in plan.pools["cheap"].nodes.values()) if plan else None
+
+
+def test_a_local_pool_grows_and_shrinks_and_ends_with_the_daemon(site):
+    configure(site, {"local": True})
+    daemon = site.start_daemon()
+    site.run("pin", "main", 5)
+    site.wait_for_plan(lambda plan: plan.running == 5)
+    assert (stages(site), site.json("plan", "--for", "1s")["cost"]) == (["ready"] * 3, 1.5)
+    assert daemon.metric("tidegate_pool_cost_per_hour", pool="cheap") == 1.5
+    assert "3 nodes ready" in site.run("why", "cheap").stdout
+
+    site.run("pin", "main", 2)
+    wait_for(lambda: stages(site) == ["ready"] and len(site.status().nodes) == 1)
+    site.wait_for_plan(lambda plan: plan.running == 2)
+    story = [each["code"] for each in site.json("history", "cheap")]
+    assert (story[0], story[-4:]) == ("needs_room", ["draining", "terminating"] * 2)
+
+    everything = descendants(daemon.process)
+    daemon.process.signal(9)
+    wait_for(lambda: gone(everything))
+
+
+def test_an_auto_scaling_group_is_grown_and_the_chosen_instance_terminated(site, moto):
+    ours, foreign = site.id, f"{site.id}-foreign"
+    moto.add_group(ours)
+    moto.add_group(foreign, size=2)
+    untouched = moto.group(foreign)
+    configure(site, {"auto_scaling_group": ours}, {"aws": {"endpoint_url": moto.url}})
+    site.start_daemon()
+    site.run("pin", "main", 3)
+    with ExitStack() as services:
+        metadata = {}
+
+        def boot(count):
+            wait_for(lambda: len(moto.instances(ours)) == count)
+            for instance in moto.instances(ours) - metadata.keys():
+                metadata[instance] = services.enter_context(closing(MetadataService(instance)))
+                command = site.command("agent", "--ec2-metadata", metadata[instance].url)
+                site.start(instance, command)
+
+        wait_for(lambda: stages(site) == ["coming"] * 2)
+        assert "unschedulable" not in codes(site.wait_for_plan(lambda plan: plan.consumers == 3).alerts)
+        boot(2)
+        site.wait_for_plan(lambda plan: plan.running == 3)
+        assert all(each["ProtectedFromScaleIn"] for each in moto.group(ours)["Instances"])
+        nodes = site.status().nodes
+        assert {(each.units, each.zone) for each in nodes.values()} == {(2, "us-east-1a")}
+
+        idle = min(nodes, key=lambda node: nodes[node].units_used)
+        metadata[idle].give_notice()
+        wait_for(lambda: idle not in moto.instances(ours))
+        assert site.status().nodes[idle].empty
+        boot(2)
+        site.wait_for_plan(lambda plan: plan.running == 3)
+
+        site.run("pause")
+        site.run("pin", "main", 1)
+        site.wait_for_plan(lambda plan: plan.running == 1)
+        (needed,) = (node for node, report in site.status().nodes.items() if report.units_used)
+        assert len(moto.instances(ours)) == 2
+        site.run("resume", "--all")
+        wait_for(lambda: moto.instances(ours) == {needed})
+    assert (moto.group(ours)["DesiredCapacity"], moto.group(foreign)) == (1, untouched)
+    results = [each["result"] for each in site.json("doctor")["checks"] if each["service"] == "aws"]
+    assert results == ["ok", "warning", "warning"]
+
+
+def test_an_agent_drains_itself_on_a_spot_notice_with_no_leader(site):
+    site.configure(tenants=["acme"], consumer={"command": SLEEP})
+    site.create_topic("acme")
+    daemon = site.start_daemon()
+    with closing(MetadataService("i-0abc")) as metadata:
+        agent = site.start("agent", site.command("agent", "--ec2-metadata", metadata.url))
+        site.wait_for_plan(lambda plan: plan.running == 1)
+        consumers = descendants(agent, SLEEP)
+        daemon.process.signal(9)
+        metadata.give_notice()
+        wait_for(lambda: gone(consumers) and site.status().nodes["i-0abc"].interrupted)
+    assert (len(consumers), "interrupted" in site.run("status").stdout) == (1, True)
