@@ -9,10 +9,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import median
 
-from coordinator.daemon.observe import Lags
+from coordinator.daemon.observe import Lags, spare_the_collector
 from coordinator.daemon.plan_store import PlanStore, StoredPlan, stored_values
 from coordinator.daemon.planning import Observation, plan_round, versioned
-from coordinator.daemon.service import spare_the_collector
 from coordinator.sizing.memory import Memory
 from coordinator.views.text import progress
 from metrics.kafka_lag import GroupLag
@@ -90,7 +89,7 @@ def fleet_under(plan: Plan | None, serves: dict[str, int]) -> Fleet:
 
 
 def measure(consul_url: str) -> dict[str, float]:
-    spare_the_collector()
+    spare_the_collector(VIRTUAL_CLUSTERS * TENANTS_EACH * PARTITIONS_EACH)  # as the daemon does
     chance = random.Random(1)
     groups = {
         f"cluster-{number}": Group(

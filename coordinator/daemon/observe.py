@@ -1,5 +1,6 @@
 """The first step of a round: lag from Kafka, and the fleet's reports from Consul, as one reading."""
 
+import gc
 import logging
 import time
 from collections.abc import Mapping
@@ -32,6 +33,11 @@ class Lags:
     newcomers: dict[str, str | None] = field(default_factory=dict)
 
 
+def spare_the_collector(partitions: int) -> None:
+    """A round makes and frees a few objects for each partition. Looking for cycles would double its time."""
+    gc.set_threshold(10_000 + 10 * partitions)
+
+
 class LagWatcher:
     def __init__(self, config: Config) -> None:
         access = KafkaAccess.from_settings(config.kafka)
@@ -41,6 +47,7 @@ class LagWatcher:
 
     def read_or_fail(self, rosters: Mapping[str, Roster] | None = None) -> Lags:
         (groups, newcomers), now = read_lag(self.admin, self._config, rosters), time.time()
+        spare_the_collector(sum(len(each.partitions or ()) for each in groups.values()))
         return Lags(now, self._details.add_to(groups, now), newcomers=newcomers)
 
     def read(self, rosters: Mapping[str, Roster] | None = None) -> Lags:

@@ -1,6 +1,5 @@
 """`tidegate run`: the timers and the HTTP server around the control loop."""
 
-import gc
 import logging
 import threading
 import time
@@ -22,18 +21,11 @@ from tidegate.tracker.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
-COLLECT_EVERY = 100_000  # allocations
-
 
 def patience(config: Config) -> float:
     """Longer than a round can take when every call in it times out, since a restart would not cure that."""
     outside = 4 * len(config.pools) * config.aws.timeout + 4 * config.kubernetes.timeout
     return 3 * config.daemon.interval + 6 * config.kafka.timeout + 6 * config.consul.timeout + outside
-
-
-def spare_the_collector() -> None:
-    """A round makes a few objects for each partition, and no cycles. Looking for some took half its time."""
-    gc.set_threshold(COLLECT_EVERY)
 
 
 class Loop:
@@ -81,7 +73,6 @@ class Loop:
 @contextmanager
 def running_daemon(installation: Installation, *, dry_run: bool, record: Path | None = None) -> Iterator[str]:
     """Run the daemon in the background while the block runs, and give its URL."""
-    spare_the_collector()
     config, exposition, stop = installation.config, Exposition(), threading.Event()
     rounds: Rounds = (DryRun if dry_run else LiveRun)(
         installation, exposition, Recorder(record) if record else None

@@ -56,7 +56,7 @@ def launch(pools: Mapping[str, Survey], needs: Needs, settings: FleetSettings, n
             text = f"A consumer of {min(left)} units does not fit on its nodes of {pool.units}."
             pool.alerts.append(Reason("pool_full", text))
         elif left and not pool.backs_off(now):
-            text = f"No node has room for {say_count(units_in(left), 'unit')}, and it is at its maximum of {pool.most}."
+            text = f"It is at its maximum of {pool.most}, and is {say_count(units_in(left), 'unit')} short."
             pool.alerts.append(Reason("pool_full", text))
     return surplus
 
