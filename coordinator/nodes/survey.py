@@ -115,6 +115,12 @@ def survey(
         each.id: _node(each, earlier.nodes.get(each.id), agents.get(each.id), preset(each.instance_type), now)
         for each in report.machines
     }
+    # An agent can outlast its machine's place in the pool. It must not pass for a node of no pool.
+    nodes |= {
+        key: was
+        for key, was in earlier.nodes.items()
+        if key in agents and key not in nodes and was.stage == "terminating"
+    }
     launching, asked_at = unfilled(report), now if earlier.asked_at is None else earlier.asked_at
     if now - asked_at < STALE_READS:
         launching = max(launching, earlier.launching - len(nodes.keys() - earlier.nodes.keys()))

@@ -9,6 +9,7 @@ from typing import Any
 import boto3
 from botocore import exceptions
 from botocore.config import Config as ClientConfig
+from botocore.parsers import ResponseParserError
 
 from tidegate.errors import ServiceError
 from tidegate.model.connections import AwsSettings
@@ -156,6 +157,10 @@ class AutoScalingGroups:
         except (exceptions.ConnectionError, exceptions.HTTPClientError) as error:
             address, within = self.client.meta.endpoint_url, say_duration(self._settings.timeout)
             raise ServiceError(f"Cannot reach AWS at {address} within {within}.") from error
+        except ResponseParserError as error:
+            raise ServiceError(
+                f"The answer to {action} is not one of AWS's. Is a proxy in the way?"
+            ) from error
         except exceptions.BotoCoreError as error:
             raise ServiceError(f"Cannot call AWS: {str(error).rstrip('.')}.") from error
 

@@ -132,3 +132,36 @@ def test_a_file_past_the_limit_is_refused(tmp_path):
 def test_the_example_config_is_valid(tmp_path):
     example = Path(__file__).parents[2] / "examples" / "tidegate.yaml"
     assert Installation.find(example, tmp_path).config.virtual_clusters["audit"].consumer.command[0] == "sh"
+
+
+TYPES = "instance_types: {m5.large: {units: 2, price: 0.1}}\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TYPES + "pools: {p: {local: true, instance_type: m5.lrge}}", "Did you mean 'm5.large'?"),
+        (TYPES + "pools: {p: {instance_type: m5.large}}", "pools.p: give either auto_scaling_group or"),
+        (
+            TYPES + "pools: {p: &p {auto_scaling_group: g, instance_type: m5.large}, q: *p}",
+            "pools.q.auto_scaling_group: 'g' is also pool 'p'",
+        ),
+        ("fleet: {disruption_budget: some}", "Write it like 2 or 10%"),
+        (main("consumer: {deployment: Orders/../x}"), "is not a Kubernetes name"),
+        (main("consumer: {command: x, keda: true}"), "keda goes with a deployment"),
+        (
+            main("consumer: {deployment: d}") + "  other: {max_delay: 1m, consumer: {deployment: default/d}}",
+            "deployment default/d also serves virtual cluster 'main'",
+        ),
+    ],
+)
+def test_a_fleet_that_makes_no_sense_is_refused(tmp_path, text, message):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, text)
+    assert message in str(refusal.value)
+
+
+def test_each_region_has_a_prefix_of_its_own(tmp_path):
+    config = load(tmp_path, (Path(__file__).parents[2] / "examples/aws/tidegate.yaml").read_text())
+    assert (config.consul.prefix, config.regions["us"].prefix) == ("tidegate-eu", "tidegate-us")
+    assert load(tmp_path, "region: eu\nconsul: {prefix: own}").consul.prefix == "own"

@@ -1,7 +1,13 @@
 """Overrides, history, regions and the doctor, as someone on call uses them."""
 
 import pytest
+from kafka import KafkaAdminClient, OffsetAndMetadata, TopicPartition
+from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
+from coordinator.sandbox.consul import ConsulServer
+from coordinator.sandbox.kafka import KafkaServer
+from coordinator.sandbox.process import free_ports, stop
+from tests.support.servers import Running
 from tests.support.site import codes
 from tests.support.waiting import wait_for
 
@@ -132,3 +138,44 @@ def test_the_doctor_passes_a_sound_installation_and_names_each_fault(site):
     assert failed.keys() == {"kafka", "consul", "spark", "aws", "kubernetes"}
     assert all(nowhere in failed[each] for each in ("kafka", "consul", "spark", "aws"))
     assert any("no script absent.py" in each["text"] for each in checks)
+
+
+def test_the_doctor_names_the_rights_that_kafka_and_consul_withhold(site, warden):
+    guarded = {
+        "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        "allow.everyone.if.no.acl.found": "true",
+    }
+    locked = {
+        "primary_datacenter": "dc1",
+        "acl": {"enabled": True, "default_policy": "deny", "tokens": {"master": "root", "agent": "root"}},
+    }
+    broker = KafkaServer(site.folder / "kafka", *free_ports(2), guarded)
+    consul = ConsulServer(site.folder / "consul", free_ports(3), locked)
+    agent = consul.start(warden)
+    sections = {"kafka": {"brokers": broker.address}, "consul": {"url": consul.url}}
+    sections["virtual_clusters"] = {"hidden": {"max_delay": "1m"}}
+    site.configure(sections, tenants=["acme"], consumer=SLEEP)
+
+    def failures():
+        return [each["text"] for each in site.json("doctor")["checks"] if each["result"] == "failed"]
+
+    with Running(broker, warden), KafkaAdminClient(bootstrap_servers=broker.address) as client:
+        topic = f"{site.id}.acme.warehouse"
+        client.create_topics({topic: {"num_partitions": 1}}, wait_for_metadata=True)
+        client.alter_group_offsets(site.group, {TopicPartition(topic, 0): OffsetAndMetadata(0)})
+        client.create_acls(
+            [
+                ACL(
+                    user,
+                    "*",
+                    ACLOperation.DESCRIBE,
+                    ACLPermissionType.ALLOW,
+                    ResourcePattern(ResourceType.GROUP, group),
+                )
+                for user, group in {"User:ANONYMOUS": site.group, "User:other": "hidden"}.items()
+            ]
+        )
+        describe, read, write = wait_for(lambda: len(found := failures()) == 3 and found)
+    stop([agent], warden)
+    assert ("Group hidden" in describe, "Describe on the group" in describe) == (True, True)
+    assert (f"Read on the group {site.group}" in read, "Set consul.token" in write) == (True, True)

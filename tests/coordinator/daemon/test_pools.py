@@ -89,6 +89,9 @@ def test_an_auto_scaling_group_is_grown_and_the_chosen_instance_terminated(site,
         assert len(moto.instances(ours)) == 2
         site.run("resume", "--all")
         wait_for(lambda: moto.instances(ours) == {needed})
+        ended = site.status().plan.time  # the agents of the other two still report
+        wait_for(lambda: site.status().plan.time > ended + 3)
+        assert stages(site) == ["ready", "terminating", "terminating"]
     assert (moto.group(ours)["DesiredCapacity"], moto.group(foreign)) == (1, untouched)
     results = [each["result"] for each in site.json("doctor")["checks"] if each["service"] == "aws"]
     assert results == ["ok", "warning", "warning"]

@@ -99,3 +99,29 @@ def test_a_missing_rate_is_asked_for(site, trace):
     site.configure()
     assert "--rate N" in site.run("simulate", trace, status=2).stderr
     assert "'main' has no rate" in site.run("simulate", trace, "-c", site.config_file, status=2).stderr
+
+
+def test_groups_are_compared_under_a_flood(site, trace):
+    flood = ("--groups", "--max-consumers", 8, "--flood", "acme", "--flood-for", "5m")
+    groups = site.json("simulate", trace, *USUAL, *flood)["groups"]
+    shared, each_alone, adjusting = (groups[name] for name in ("shared", "per_tenant", "self_adjusting"))
+    assert (shared["worst_quiet_tenant"], adjusting["moves"][0]["target"]) == ("hooli", "main.acme")
+    assert (
+        each_alone["others_late_events"] == 0 < adjusting["others_late_events"] < shared["others_late_events"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--flood acme", "--flood goes with --groups"),
+        ("--groups --compare", "does not go with --compare"),
+        ("--groups --flood acne", "Did you mean 'acme'"),
+        ("--groups --flood acme", "--max-consumers N"),
+        ("--groups --flood acme --max-consumers 8", "Shorten --flood-for"),
+    ],
+)
+def test_flags_that_do_not_fit_groups(trace, flags, message):
+    error = CliRunner().invoke(app, ["simulate", str(trace), *USUAL, *flags.split()]).exception
+    assert isinstance(error, InputError)
+    assert message in str(error)
