@@ -57,7 +57,8 @@ class Leading:
         self._trimmed = time.monotonic()
         self.status = Status(region=config.region)
 
-    def run_round(self) -> Observation:
+    def run_round(self) -> Observation | None:
+        """None if the lock was lost before anything was observed."""
         if guard := self._lease.guard():
             self.thresholds.maintain(self._election.name, guard)
             self.overrides.maintain(guard)
@@ -68,6 +69,8 @@ class Leading:
         if in_force and moves_under_way(rosters):
             copied = self._mover.copy_where_ready(rosters, in_force, read_fleet(self._consul))
         rosters, memories = hand_over(rosters, memories, copied, time.time())
+        if not self._lease.held():
+            return None
         outside, lags = self._outside.read(), self._kafka.read(rosters)
         with self._deciding:
             in_force, began = self._stored.plan if self._stored else None, self._election.since

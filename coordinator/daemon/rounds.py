@@ -100,7 +100,8 @@ class LiveRun:
         self._leading.close()
 
     def _lead(self) -> str | None:
-        seen = self._leading.run_round()
+        if (seen := self._leading.run_round()) is None:
+            return self._stand_by()
         if self._recorder:  # after the plan is out, so that a slow disk does not delay it
             self._recorder.append(reading_of(self._config, seen, self._leading.thresholds.current))
         return seen.lags.problem

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 from coordinator.nodes.cover import fits, units_in
 from coordinator.nodes.launches import Sort, is_due
@@ -61,6 +62,9 @@ def replace_mute(pool: Survey, allowed: int, settings: FleetSettings, now: float
         if node.stage not in ("coming", "silent") or now - node.since <= settings.boot_deadline:
             continue
         text = f"{key} has not reported for {say_duration(now - node.since)}"
+        if node.inherited and node.name is None:
+            pool.nodes[key] = replace(node, stage="silent")
+            continue
         if node.stage == "coming":
             pool.fail(f"{text} since it was launched. Check its user data", now)
         # Where most fall silent together, the fault is more likely ours, and they are still at work.
@@ -76,7 +80,7 @@ def replace_mute(pool: Survey, allowed: int, settings: FleetSettings, now: float
     ]:
         pool.alerts.append(
             Reason(
-                "node_silent", f"{say_count(len(quiet), 'agent')} stopped reporting: {', '.join(quiet[:5])}."
+                "node_silent", f"No agent reports on {say_count(len(quiet), 'node')}: {', '.join(quiet[:5])}."
             )
         )
     return allowed

@@ -77,6 +77,7 @@ class Survey:
         paid = sum(node.price for node in self.nodes.values() if node.stage != "terminating")
         return PoolPlan(
             nodes=self.nodes,
+            has_been_read=True,
             launching=self.launching,
             asked_at=self.asked_at if self.launching else None,
             back_off=self.back_off,
@@ -115,6 +116,8 @@ def survey(
         each.id: _node(each, earlier.nodes.get(each.id), agents.get(each.id), preset(each.instance_type), now)
         for each in report.machines
     }
+    if not earlier.has_been_read:
+        nodes = {key: replace(node, inherited=True) for key, node in nodes.items()}
     # An agent can outlast its machine's place in the pool. It must not pass for a node of no pool.
     nodes |= {
         key: was

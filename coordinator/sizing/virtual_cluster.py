@@ -82,6 +82,8 @@ def _by_the_rules(
 ) -> Assessment:
     observed = observe(seen, thresholds, memory, size, now, learns=learns)
     flow = observed.flow
+    if not flow.partitions:  # none is started while there is nothing to read, and that wait is no start-up
+        memory.study = Study()
     proposal, needed = _propose(seen, thresholds, memory, observed, size, now)
     proposal = only_what_helps(proposal, seen, memory, observed, size, now)
     if flow.partitions and not seen.splits_partitions:

@@ -83,6 +83,8 @@ class PoolNode:
     price: float
     name: str | None = None
     """Its agent's, once that has reported."""
+    inherited: bool = False
+    """It was there before tidegate was, so it may be running something else."""
     cause: Reason | None = None
     """Why it is leaving."""
 
@@ -98,6 +100,7 @@ class BackOff:
 class PoolPlan:
     nodes: dict[str, PoolNode] = field(default_factory=dict)
     """By machine id."""
+    has_been_read: bool = False
     launching: Count = 0
     """Nodes that are asked for, and have no machine yet."""
     asked_at: Time | None = None

@@ -2,6 +2,7 @@
 
 import signal
 
+import psutil
 import pytest
 
 from coordinator.daemon.learned_store import LearnedStore
@@ -50,7 +51,12 @@ def test_a_leader_that_was_frozen_in_a_round_changes_nothing_when_it_wakes(site,
     site.create_topic("acme")
     with kafka.frozen():  # holds the first round between observing and deciding
         old = site.start_daemon()
-        wait_for(lambda: site.consul.get("thresholds"))
+        wait_for(
+            lambda: any(
+                each.raddr and site.brokers.endswith(f":{each.raddr.port}")
+                for each in psutil.Process(old.process.pid).net_connections()
+            )
+        )
         old.process.signal(signal.SIGSTOP)
     wait_for(lambda: site.consul.get("leader") is None)
     successor = site.consul.create_session("a successor that does nothing", 60, 0)
@@ -62,9 +68,9 @@ def test_a_leader_that_was_frozen_in_a_round_changes_nothing_when_it_wakes(site,
 
     before = everything()
     old.process.signal(signal.SIGCONT)
-    wait_for(lambda: "this round's plan is dropped" in old.log() and "standing by" in old.log())
+    wait_for(lambda: "standing by" in old.log())
     wait_for(lambda: old.metric("tidegate_round_seconds_count") >= 3)
-    assert everything() == before
+    assert (everything(), "this round's plan is dropped" in old.log()) == (before, True)
 
     site.consul.destroy_session(successor)  # it did want those changes, as it shows once it leads again
     wait_for(lambda: namespace.replicas("deployment", "orders") == 3 and moto.instances(site.id))

@@ -188,6 +188,13 @@ def test_a_node_whose_agent_never_reports_counts_until_its_deadline_and_is_then_
     assert (cloud.run(300).ended, cloud.running()) == ([("i-1", None)], 2)
 
 
+def test_instances_that_the_group_had_before_and_that_run_no_agent_are_never_terminated():
+    cloud = Cloud(s=small())
+    cloud.machines, cloud.desired["s"], cloud.mute = {"i-old": ("s", 0)}, 1, {"i-old"}
+    assert (cloud.run(2400, main=2).ended, cloud.running()) == ([], 2)
+    assert codes(cloud.plan.pools["s"].alerts) == ["node_silent"]
+
+
 def test_one_silent_node_is_replaced_but_a_whole_silent_fleet_is_left_running():
     cloud = Cloud(s=small(max_nodes=5)).run(100, main=8)
     cloud.mute.add("i-2")

@@ -101,6 +101,13 @@ def test_consumers_that_never_start_are_not_running_and_not_a_lack_of_gain():
     assert (plans[-1].consumers, plans[-1].running) == (8, 4)
 
 
+def test_waiting_for_a_first_topic_is_no_failure_to_start_and_no_start_up_time():
+    plans = replay(
+        KNOWN, [Seen(0, (), asked=1)] * 60 + [Seen(running, even(0, 0), asked=1) for running in (0, 1)]
+    )
+    assert (alerts(plans), plans[-1].startup) == ({"no_topics"}, 20)
+
+
 def test_an_hour_of_backlog_is_worked_off_within_the_limits_with_an_end_in_sight():
     plans = closed_loop(
         KNOWN | {"max_consumers": 20}, [2000] * 3 + [2000 * 360] + [2000] * 120, speed=1000, size=2
