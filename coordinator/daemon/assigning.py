@@ -72,6 +72,26 @@ def assign(
     return placement
 
 
+def until_replaced(
+    config: Config,
+    wanted: Mapping[str, Assignment],
+    fleet: Fleet,
+    nodes: Mapping[str, NodePlan],
+    unhurried: Collection[str],
+) -> dict[str, NodePlan]:
+    """On an `unhurried` node, a consumer works on until its replacement runs. Two drivers cannot overlap."""
+    kept: dict[str, dict[str, Assignment]] = {node: {} for node in unhurried if node in nodes}
+    for name in {name for node in kept for name in fleet.nodes[node].virtual_clusters} & wanted.keys():
+        services, consumer = fleet.services[name], config.virtual_clusters[name].consumer
+        missing = wanted[name].processes - sum(
+            own.running for node, own in services.items() if not nodes[node].drain
+        )
+        for node in sorted(kept.keys() & services.keys()):
+            if consumer and not consumer.on_spark and (count := min(services[node].running, missing)) > 0:
+                kept[node][name], missing = replace(wanted[name], processes=count), missing - count
+    return {**nodes, **{node: NodePlan(own, drain=True) for node, own in kept.items()}}
+
+
 def unschedulable(
     name: str, assignment: Assignment, missing: int, fleet: Fleet, drained: Collection[str]
 ) -> Reason:
@@ -96,7 +116,7 @@ def _present(fleet: Fleet, previous: Mapping[str, NodePlan]) -> dict[str, int]:
     if not previous:
         return {name: sum(each.present for each in own.values()) for name, own in fleet.services.items()}
     planned: dict[str, int] = {}
-    for node in previous.values():
+    for node in (each for each in previous.values() if not each.drain):
         for name, each in node.virtual_clusters.items():
             planned[name] = planned.get(name, 0) + each.processes
     return planned

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
-from coordinator.daemon.assigning import assign, unschedulable, wanted_processes
+from coordinator.daemon.assigning import assign, unschedulable, until_replaced, wanted_processes
 from coordinator.daemon.observe import Lags, combine, consumers_in, known_topics
 from coordinator.daemon.tenants import with_tenancy
 from coordinator.nodes.planner import plan_pools, room_to_come
+from coordinator.nodes.removals import SURPLUS
 from coordinator.sizing.decide import Decision, decide
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.virtual_cluster import Hold
@@ -115,12 +116,15 @@ def _sizes_and_places(
         raised[name].append(Reason("resize_failed", seen.failures[name], "tidegate doctor"))
     nodes, homeless = previous, None
     if not (seen.settling and previous.keys() - fleet.nodes.keys()):
-        drained = seen.overrides.of("drain").keys() | _leaving(pools)
+        leaving, ordered = _leaving(pools), seen.overrides.of("drain").keys()
+        drained = ordered | leaving.keys()
         wanted = wanted_processes(
             config, plan, thresholds, fleet, known_topics(seen.lags, seen.in_force), previous
         )
         more = room_to_come(config, fleet, seen.in_force, plan.time)
         nodes, unplaced, homeless = assign(config, wanted, thresholds, fleet, previous, drained, more)
+        unhurried = {node for node, cause in leaving.items() if cause == SURPLUS and node not in ordered}
+        nodes = until_replaced(config, wanted, fleet, nodes, unhurried)
         for name, missing in unplaced.items():
             # Room that a pool is about to supply is no cause for alarm. The rules say when it is overdue.
             if not more or missing > homeless.get(name, 0):
@@ -152,9 +156,14 @@ def _holds(config: Config, seen: Observation, consumers: Mapping[str, Consumers]
     return holds | holds_for_moves(seen.rosters)
 
 
-def _leaving(pools: Mapping[str, PoolPlan]) -> set[str]:
+def _leaving(pools: Mapping[str, PoolPlan]) -> dict[str, str | None]:
+    """Each with the code of its cause."""
     nodes = (node for pool in pools.values() for node in pool.nodes.values())
-    return {node.name for node in nodes if node.name and node.stage in ("draining", "terminating")}
+    return {
+        node.name: node.cause.code if node.cause else None
+        for node in nodes
+        if node.name and node.stage in ("draining", "terminating")
+    }
 
 
 def _joined(from_rules: tuple[Reason, ...], from_nodes: list[Reason]) -> tuple[Reason, ...]:

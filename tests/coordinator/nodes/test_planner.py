@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from itertools import groupby
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -171,6 +172,14 @@ def test_the_idlest_node_is_drained_and_then_that_very_one_is_terminated():
     assert cloud.run(100).ended == []
     assert cloud.run(100).ended == [(min(used, key=used.get), 0)]
     assert (cloud.count(), cloud.running()) == ({"big": 2}, 20)
+
+
+def test_a_consumer_on_a_draining_node_works_until_its_replacement_runs():
+    cloud, planned = Cloud(s=small()).run(100, main=4).run(10, main=2), []
+    while not cloud.ended and cloud.now < 600:
+        nodes = cloud.run(10).plan.nodes.values()
+        planned.append(sorted(sum(each.processes for each in own.virtual_clusters.values()) for own in nodes))
+    assert [list(each) for each, _ in groupby(planned)] == [[1, 1], [1, 2], [0, 2]]
 
 
 def test_a_drain_is_called_off_when_the_room_is_needed_again():
