@@ -46,7 +46,7 @@ class Result:
     tenants: dict[str, float]
     """Each one's late share."""
     others_late_events: float | None = None
-    """With a flood: of all other tenants, from its start."""
+    """With a flood: of all other tenants, from its start until the shared group is over it."""
     others_recovery_seconds: int | None = None
     """From the flood's start until they were all within their delay again."""
 
@@ -71,10 +71,12 @@ def compare(shared: Arrangement, flood: Flood | None) -> dict[str, Result]:
         ),
         "self_adjusting": replace(shared, adjusts=True),
     }
-    results = {}
+    results: dict[str, Result] = {}
     for name, arrangement in arrangements.items():
         with progress(f"Simulating {LABELS[name]}") as show:
-            results[name] = _score(arrangement, run_groups(arrangement, show), quiet, flood)
+            results[name] = _score(
+                arrangement, run_groups(arrangement, show), quiet, flood, results.get("shared")
+            )
     return results
 
 
@@ -101,7 +103,7 @@ def _flooded(shared: Arrangement, flood: Flood) -> Mapping[str, Load]:
     return {name: replace(each, step=step) for name, each in loads.items()}
 
 
-def _score(of: Arrangement, run: Run, quiet: list[str], flood: Flood | None) -> Result:
+def _score(of: Arrangement, run: Run, quiet: list[str], flood: Flood | None, shared: Result | None) -> Result:
     seconds = len(run.paid)
     times, limits = np.arange(seconds + 1.0), of.thresholds.virtual_clusters
     own = {tenant: limits[home] for home, tenants in of.homes.items() for tenant in tenants}
@@ -128,10 +130,6 @@ def _score(of: Arrangement, run: Run, quiet: list[str], flood: Flood | None) -> 
     if flood is None:
         return result
     others = {tenant: queue for tenant, queue in queues.items() if tenant != flood.tenant}
-    late = sum(
-        measure_waits(queue, own[tenant].max_delay, range(flood.start, seconds), seconds).late
-        for tenant, queue in others.items()
-    )
     overdue = np.zeros(seconds + 1, bool)
     for tenant, (_, arrived, done) in others.items():
         overdue |= np.interp(times - own[tenant].max_delay, times, arrived) - done > 1e3 * rounding_error(
@@ -139,4 +137,9 @@ def _score(of: Arrangement, run: Run, quiet: list[str], flood: Flood | None) -> 
         )
     moments = np.concatenate(([-1], np.flatnonzero(overdue[flood.start :]), [2 * seconds + RELAPSE]))
     recovery = int(moments[np.argmax(np.diff(moments) > RELAPSE)]) + 1
+    lasted = (shared.others_recovery_seconds or 0) if shared else recovery
+    felt = range(flood.start, max(flood.end, flood.start + lasted))
+    late = sum(
+        measure_waits(queue, own[tenant].max_delay, felt, seconds).late for tenant, queue in others.items()
+    )
     return replace(result, others_late_events=late, others_recovery_seconds=recovery)
