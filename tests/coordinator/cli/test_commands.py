@@ -64,7 +64,7 @@ def test_status_and_why(site, kafka, consul):
     site.wait_for_plan(lambda plan: plan.running == 1 and not plan.alerts)
     rows = [line.split() for line in site.run("status", status=0).stdout.splitlines()]
     assert rows[2][:7] == ["main", "0", "0", "0", "0s/60s", "1", "1"]
-    assert rows[5][:2] == ["n1", "1/8"]
+    assert rows[5][:4] == ["n1", "-", "-", "1/8"]
     assert (
         site.json("why", "main", status=0)["explanation"][0]
         == "main is to have 1 consumer, and has 1 running."
