@@ -80,6 +80,12 @@ class Exposition:
         action = "grow" if change > 0 else "shrink" if change < 0 else "hold"
         self._decisions.labels(virtual_cluster, reason, action).inc()
 
+    def forget(self, virtual_cluster: str) -> None:
+        """Offshoots come and go, and their series must not pile up."""
+        for sample in next(iter(self._decisions.collect())).samples:
+            if sample.labels["virtual_cluster"] == virtual_cluster and sample.name.endswith("_total"):
+                self._decisions.remove(*sample.labels.values())
+
     def show_thresholds(self, drift: int, *, valid: bool) -> None:
         self._drift.set(drift)
         self._invalid.set(not valid)

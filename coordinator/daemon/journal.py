@@ -38,5 +38,7 @@ class Journal:
                 log.warning("%s: alert %s. %s", name, code, alert.text)
         for name, code in sorted(self._alerts - alerts.keys()):
             log.info("%s: alert %s has cleared.", name, code)
+        for name in self._sizes.keys() - plan.virtual_clusters.keys():
+            self._exposition.forget(name)
         self._sizes = {name: own.consumers for name, own in plan.virtual_clusters.items()}
         self._alerts = set(alerts)

@@ -139,4 +139,5 @@ def test_the_pipeline_writes_every_event_once_through_two_moves_and_a_killed_lea
         wait_for(lambda: commits(site.group) > handed_back, SLOW)
     site.wait_for_plan(lambda plan: plan.lag == 0, SLOW)
     assert written(site) == trickle.sent
+    assert second.metric("tidegate_decisions_total", virtual_cluster="main.acme") is None
     assert (site.status().plan.virtual_clusters.keys(), "Traceback" in second.log()) == ({"main"}, False)
