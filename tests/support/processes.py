@@ -1,4 +1,8 @@
+import signal
+
 import psutil
+
+from tests.support.waiting import wait_for
 
 
 def gone(processes):
@@ -21,3 +25,17 @@ def descendants(background, containing=""):
         except psutil.Error:
             continue
     return found
+
+
+def freeze(process):
+    """The signal takes a moment to reach every thread."""
+
+    def stopped():
+        try:
+            threads = psutil.Process(process.pid).threads()
+            return all(psutil.Process(each.id).status() == psutil.STATUS_STOPPED for each in threads)
+        except psutil.NoSuchProcess:  # a thread has just ended
+            return False
+
+    process.signal(signal.SIGSTOP)
+    wait_for(stopped)

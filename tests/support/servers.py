@@ -2,6 +2,7 @@ import signal
 from contextlib import contextmanager
 
 from coordinator.sandbox.process import stop
+from tests.support.processes import freeze
 from tests.support.waiting import wait_for
 
 
@@ -29,7 +30,7 @@ class Running:
 
     @contextmanager
     def frozen(self):
-        self._process.signal(signal.SIGSTOP)
+        freeze(self._process)
         try:
             yield
         finally:

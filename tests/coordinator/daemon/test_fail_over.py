@@ -7,6 +7,7 @@ import pytest
 
 from coordinator.daemon.learned_store import LearnedStore
 from tests.support.kubernetes import Namespace
+from tests.support.processes import freeze
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("kafka", "consul")
@@ -57,7 +58,7 @@ def test_a_leader_that_was_frozen_in_a_round_changes_nothing_when_it_wakes(site,
                 for each in psutil.Process(old.process.pid).net_connections()
             )
         )
-        old.process.signal(signal.SIGSTOP)
+        freeze(old.process)
     wait_for(lambda: site.consul.get("leader") is None)
     successor = site.consul.create_session("a successor that does nothing", 60, 0)
     wait_for(lambda: site.consul.acquire("leader", '{"name": "new"}', successor))
