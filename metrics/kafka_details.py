@@ -1,5 +1,6 @@
 """Facts that cost more than offsets do, and so are read only for the partitions that need them."""
 
+import heapq
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -12,6 +13,7 @@ from tidegate.kafka.peek import hold_records
 from tidegate.model.reading import PartitionReading
 
 SMALL_LAG = 1000
+PEEKS_PER_ROUND = 100  # kafka-python's time for them grows with the square of their number
 STILL_FOR = 3.0  # seconds
 RETENTION_KEPT = 600.0
 Range = tuple[str, int, int, int]
@@ -45,11 +47,13 @@ class Details:
         """Consumers do not commit past a last transaction marker, so that lag never goes away by itself."""
         self._first_seen = {each: self._first_seen.get(each, now) for each in ranges}
         self._has_records = {each: known for each, known in self._has_records.items() if each in ranges}
-        due: dict[Partition, Range] = {
-            each[:2]: each
+        still = (
+            each
             for each, since in self._first_seen.items()
             if now - since >= STILL_FOR and each not in self._has_records
-        }
+        )
+        smallest = heapq.nsmallest(PEEKS_PER_ROUND, still, key=lambda each: each[3] - each[2])
+        due: dict[Partition, Range] = {each[:2]: each for each in smallest}
         if due:
             found = hold_records(self._access, {key: each[2:] for key, each in due.items()})
             self._has_records |= {each: found.get(key) for key, each in due.items()}
