@@ -10,14 +10,14 @@ Change = tuple[str, str, str]
 """The subject, a code and a sentence."""
 
 
-def entries_between(before: Plan | None, after: Plan) -> list[Entry]:
+def entries_between(before: Plan | None, after: Plan, now: float) -> list[Entry]:
     before = before or Plan(time=0)
-    changes = [*_sizes(before, after), *_expired(before, after)]
+    changes = [*_sizes(before, after), *_expired(before, after, now)]
     for name, pool in after.pools.items():
         changes += _pool(name, before.pools.get(name, PoolPlan()), pool)
     for home in before.rosters | after.rosters:
         changes += _roster(home, before.rosters.get(home, Roster()), after.rosters.get(home, Roster()))
-    return [Entry(after.time, *each) for each in changes]
+    return [Entry(now, *each) for each in changes]
 
 
 def _sizes(before: Plan, after: Plan) -> Iterator[Change]:
@@ -28,9 +28,9 @@ def _sizes(before: Plan, after: Plan) -> Iterator[Change]:
             yield name, "resized", f"From {was.consumers} to {own.consumers}. {why}"[:600]
 
 
-def _expired(before: Plan, after: Plan) -> Iterator[Change]:
+def _expired(before: Plan, after: Plan, now: float) -> Iterator[Change]:
     for each in before.overrides:
-        if each.until <= after.time and each not in after.overrides:
+        if each.until <= now and each not in after.overrides:
             yield each.subject, "expired", f"The order that {each.order} has expired."
 
 

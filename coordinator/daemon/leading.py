@@ -152,9 +152,9 @@ class Leading:
             *decision.plan.alerts,
         )
         plan = versioned(replace(decision.plan, alerts=alerts), over.plan)
-        entries = entries_between(over.plan, plan)
+        entries = entries_between(over.plan, plan, now := time.time())
         if term != self._term:
-            entries.insert(0, Entry(plan.time, "leader", "elected", f"{self._election.name} leads."))
+            entries.insert(0, Entry(now, "leader", "elected", f"{self._election.name} leads."))
         interval = config.daemon.interval
         new = StoredPlan(plan, interval, config.region, stored_values(plan, interval, config.region))
         guard = self._lease.guard()  # asked for only now, because observing took time
