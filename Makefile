@@ -12,7 +12,7 @@ test: lint
 
 # The part of `make test` that needs no server.
 check: lint
-	$(BIN)/pytest -q -m 'not servers and not heavy'
+	$(BIN)/pytest -q -n auto -m 'not servers and not heavy'
 
 test-heavy: $(INSTALLED)
 	$(BIN)/pytest -m heavy
@@ -41,5 +41,5 @@ lock: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tidegate needs Python 3.11 or later: try make PYTHON=python3.11")'
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
-	$(BIN)/uv pip install --python $(BIN)/python --requirements requirements.lock --editable .
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --requirements requirements.lock --editable .
 	touch $@

@@ -13,6 +13,7 @@ from kafka import KafkaProducer
 from coordinator.daemon.observe import LagWatcher
 from coordinator.sandbox.kafka import kafka_command
 from coordinator.views.text import progress
+from metrics.kafka_lag import read_lag
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
 from tidegate.model.config import Config
@@ -63,8 +64,8 @@ def read(brokers: str, topics_each: int) -> tuple[float, int]:
             began = time.perf_counter()
             lags = watcher.read_or_fail()
             times.append(time.perf_counter() - began)
-        with _requests() as sent:
-            watcher.read_or_fail()
+        with _requests() as sent:  # without the look into standing partitions, which has its own limit
+            read_lag(watcher.admin, config)
     seen = [each for lag in lags.groups.values() for each in lag.partitions or ()]
     if [(each.committed, each.end) for each in seen] != [(2, 5)] * (GROUPS * topics_each * PARTITIONS_EACH):
         raise SystemExit("The offsets that were read are not those that were written.")

@@ -16,8 +16,8 @@ class Mark(NamedTuple):
     total: float
 
 
-Marks = tuple[tuple[float, int], ...]
-"""Where a partition's end stood, and when."""
+Marks = tuple[float, ...]
+"""Times, each followed by where the partition's end stood then. Pairs would keep the collector busy."""
 
 
 @dataclass(slots=True)
@@ -54,7 +54,7 @@ class Track:
 
     @property
     def time(self) -> float:
-        return self.marks[-1][0]
+        return self.marks[-2]
 
     @property
     def name(self) -> str:
@@ -84,7 +84,7 @@ def advance(before: Track | None, seen: PartitionReading, end: int, context: Con
         return _first(
             seen, end, None if before and commit and commit > end else commit, context, before is None
         )
-    elapsed = context.now - before.marks[-1][0]
+    elapsed = context.now - before.marks[-2]
     if elapsed <= 0:
         return before
 
@@ -104,7 +104,7 @@ def advance(before: Track | None, seen: PartitionReading, end: int, context: Con
     handling = (reached - was_at) / elapsed if commit is not None and reached > was_at else 0.0
     expired = start - (before.seen.start or 0)
     share = _rate_weight(elapsed, before.age)
-    marks = _trimmed(before.marks, (context.now, end), position)
+    marks = _trimmed(before.marks, context.now, end, position)
     return Track(
         seen,
         committed,
@@ -137,25 +137,27 @@ def _first(seen: PartitionReading, end: int, commit: int | None, context: Contex
     at_end, start = context.starts_at_latest and unseen, seen.start or 0
     committed = commit if commit is not None else end if at_end else start
     position = end if seen.has_records is False else min(max(committed, start), end)
-    marks, delay = ((context.now, end),), None if position < end else 0.0
+    marks, delay = (context.now, end), None if position < end else 0.0
     anchored, lost = commit is not None or at_end, max(start - committed, 0)
     return Track(seen, committed, position, end, end - position, marks, delay, anchored, lost=lost)
 
 
-def _trimmed(marks: Marks, latest: tuple[float, int], position: int) -> Marks:
-    if latest[1] <= position:
-        return (latest,)
-    passed, last = 0, len(marks) - 1
-    while passed < last and marks[passed + 1][1] <= position:
-        passed += 1
-    return (*marks[passed :: 1 if last - passed + 1 < MOST_MARKS else 2], latest)
+def _trimmed(marks: Marks, now: float, end: int, position: int) -> Marks:
+    if end <= position:
+        return now, end
+    passed, last = 0, len(marks) - 2
+    while passed < last and marks[passed + 3] <= position:
+        passed += 2
+    if last - passed < 2 * (MOST_MARKS - 1):
+        return marks[passed:] + (now, end)  # noqa: RUF005 - unpacking is slower
+    return *(each for at in range(passed, last + 1, 4) for each in marks[at : at + 2]), now, end
 
 
 def _delay(marks: Marks, position: int) -> float:
     """The time since the end passed the position, taking events to arrive evenly between readings."""
-    (began, first), now = marks[0], marks[-1][0]
+    began, first, now = marks[0], marks[1], marks[-2]
     # A backlog from before the first reading is dated by the pace since.
-    ended, later = marks[1] if first <= position else marks[-1]
+    ended, later = marks[2:4] if first <= position else marks[-2:]
     return (
         now - began - ((position + 1 - first) / (later - first) * (ended - began) if later > first else 0.0)
     )

@@ -152,4 +152,4 @@ def test_a_long_stall_keeps_its_delay_in_bounded_memory():
     for second in range(1000):
         (seen,) = partitions((0, 0, second * 1000))
         track = advance(track, seen, seen.end, Context(second, consuming=True))
-    assert (track.delay, len(track.marks) <= MOST_MARKS) == (pytest.approx(999, abs=1), True)
+    assert (track.delay, len(track.marks) <= 2 * MOST_MARKS) == (pytest.approx(999, abs=1), True)
