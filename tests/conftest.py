@@ -1,6 +1,7 @@
 """Real servers, started once on first use. A warden stops them even if pytest is killed."""
 
 import os
+import signal
 from contextlib import closing
 
 import pytest
@@ -22,6 +23,8 @@ NEEDS_A_SERVER = {"kafka", "consul", "own_kafka", "own_consul", "spark", "java",
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
 settings.load_profile("seeded")
+# A shell's background job ignores Ctrl-C, and so would every process that a test sends one to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(NO_CLOUD)
 for inherited in ("TIDEGATE_CONFIG", "TIDEGATE_HOME", "CONSUL_HTTP_TOKEN"):
     os.environ.pop(inherited, None)
