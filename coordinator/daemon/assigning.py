@@ -8,7 +8,7 @@ from coordinator.daemon.observe import scaler_for
 from coordinator.sizing.budget import Claim, share
 from scalers.placement import Placement, place, why_not
 from tidegate.model.config import Config
-from tidegate.model.plan import Assignment, NodePlan, Plan, Reason, moves_under_way, offshoots_in
+from tidegate.model.plan import Assignment, NodePlan, Plan, Reason, offshoots_in, stopped_for_moves
 from tidegate.model.reports import Fleet
 from tidegate.model.thresholds import ThresholdSet
 
@@ -25,7 +25,7 @@ def wanted_processes(
 ) -> dict[str, Assignment]:
     """In order of priority."""
     offshoots = {each.name: each for each in offshoots_in(plan.rosters)}
-    stopped = {name for move in moves_under_way(plan.rosters).values() for name in (move.source, move.target)}
+    stopped = stopped_for_moves(plan.rosters)
     present, wanted = _present(fleet, previous), {}
     for name in sorted(plan.virtual_clusters, key=lambda name: -thresholds.virtual_clusters[name].priority):
         if name in stopped or (scaler := scaler_for(name, config, fleet)) is None:

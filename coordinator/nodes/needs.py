@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from coordinator.nodes.cover import Demand, pack, units_in
 from scalers.placement import configured_name
 from tidegate.model.config import Config
-from tidegate.model.plan import Plan, moves_under_way
+from tidegate.model.plan import Plan, stopped_for_moves
 from tidegate.model.reports import Fleet, NodeReport
 from tidegate.model.units import say_count
 
@@ -91,7 +91,7 @@ def _usable(plan: Plan, fleet: Fleet, *, spark: bool) -> dict[str, NodeReport]:
 
 def _fragile(plan: Plan) -> set[str]:
     paused = {each.subject for each in plan.overrides if each.kind == "pause"}
-    moving = {name for move in moves_under_way(plan.rosters).values() for name in (move.source, move.target)}
+    moving = stopped_for_moves(plan.rosters)
     pressed = {
         name
         for name, own in plan.virtual_clusters.items()

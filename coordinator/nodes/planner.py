@@ -25,13 +25,8 @@ def plan_pools(
 ) -> dict[str, PoolPlan]:
     """`plan` has this round's sizes and placement. While `frozen`, pools are watched and not changed."""
     now, settings = plan.time, config.fleet
-    earlier = {name: (in_force.pools.get(name) if in_force else None) or PoolPlan() for name in config.pools}
-    agents = {report.machine or node: (node, report) for node, report in fleet.nodes.items()}
-    pools = {
-        name: survey(config, name, report, earlier[name], agents, now)
-        for name in config.pools
-        if isinstance(report := fleet.pools.get(name), PoolReport)
-    }
+    earlier = _earlier(config, in_force)
+    pools = _surveys(config, fleet, earlier, now)
     leaving = sum(pool.count("draining") for pool in pools.values())
     allowed = settings.disruptions_allowed(sum(len(pool.nodes) for pool in pools.values())) - leaving
     for kind in {each.runs for each in config.pools.values()}:
@@ -58,17 +53,27 @@ def plan_pools(
 
 def room_to_come(config: Config, fleet: Fleet, in_force: Plan | None, now: float) -> int | None:
     """The units for processes that pools have on their way, or could still add. None if unknown."""
-    agents = {report.machine or node: (node, report) for node, report in fleet.nodes.items()}
-    units = 0
+    pools, units = _surveys(config, fleet, _earlier(config, in_force), now), 0
     for name in (name for name, each in config.pools.items() if each.runs == "processes"):
-        if not isinstance(report := fleet.pools.get(name), PoolReport):
+        if (pool := pools.get(name)) is None:
             return None
-        pool = survey(
-            config, name, report, (in_force.pools.get(name) if in_force else None) or PoolPlan(), agents, now
-        )
         draining = (node for node in pool.nodes.values() if node.stage == "draining")
         units += pool.may_add(now) * pool.units + sum(node.units for node in (*pool.expected(now), *draining))
     return units
+
+
+def _earlier(config: Config, in_force: Plan | None) -> dict[str, PoolPlan]:
+    return {name: (in_force.pools.get(name) if in_force else None) or PoolPlan() for name in config.pools}
+
+
+def _surveys(config: Config, fleet: Fleet, earlier: Mapping[str, PoolPlan], now: float) -> dict[str, Survey]:
+    """Of the pools that could be read."""
+    agents = {report.machine or node: (node, report) for node, report in fleet.nodes.items()}
+    return {
+        name: survey(config, name, report, earlier[name], agents, now)
+        for name in config.pools
+        if isinstance(report := fleet.pools.get(name), PoolReport)
+    }
 
 
 def _standing(pool: Survey, needs: Needs, settings: FleetSettings, now: float, *, held: bool) -> Reason:

@@ -170,6 +170,10 @@ def moves_under_way(rosters: Mapping[str, Roster]) -> dict[str, Move]:
     return {home: each.move for home, each in rosters.items() if each.move and each.move.stage == "stopping"}
 
 
+def stopped_for_moves(rosters: Mapping[str, Roster]) -> set[str]:
+    return {name for move in moves_under_way(rosters).values() for name in (move.source, move.target)}
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Plan:
     version: int = 0
