@@ -15,7 +15,7 @@ from coordinator.tenancy.handover import holds_for_moves, thresholds_for
 from scalers.base import Consumers
 from tidegate.model.config import Config
 from tidegate.model.overrides import EVERYTHING, Overrides
-from tidegate.model.plan import Plan, PoolPlan, Reason, Roster, offshoots_in
+from tidegate.model.plan import Plan, PoolPlan, Reason, Roster, offshoots_in, paused_among
 from tidegate.model.reading import Reading
 from tidegate.model.reports import Fleet
 from tidegate.model.thresholds import ThresholdSet
@@ -143,12 +143,9 @@ def _holds(config: Config, seen: Observation, consumers: Mapping[str, Consumers]
     """Each kind replaces those before it."""
     unknown = Hold(Reason("unknown", "Its pods cannot be counted, so the size stays as it is."))
     holds = {name: unknown for name, each in consumers.items() if each.running is None}
-    pauses = seen.overrides.of("pause")
-    homes = {each.name: each.home for each in offshoots_in(seen.rosters)}
-    for name in config.virtual_clusters if pauses else ():
-        if pause := pauses.get(name) or pauses.get(homes.get(name, name)) or pauses.get(EVERYTHING):
-            whom = "--all" if pause.subject == EVERYTHING else pause.subject
-            holds[name] = Hold(Reason("paused", str(pause), f"tidegate resume {whom}"))
+    for name, pause in paused_among(config.virtual_clusters, seen.overrides.entries, seen.rosters).items():
+        whom = "--all" if pause.subject == EVERYTHING else pause.subject
+        holds[name] = Hold(Reason("paused", str(pause), f"tidegate resume {whom}"))
     for name, pin in seen.overrides.of("pin").items():
         holds[name] = Hold(
             Reason("pinned", str(pin), f"tidegate resume {name}"), pin.consumers, name not in holds

@@ -10,8 +10,8 @@ from coordinator.tenancy.conduct import Group
 from coordinator.tenancy.moves import Region, review
 from coordinator.tenancy.rosters import kinds_in, with_newcomers
 from tidegate.model.config import Config
-from tidegate.model.overrides import EVERYTHING, Overrides
-from tidegate.model.plan import Plan, Reason, Roster
+from tidegate.model.overrides import Overrides
+from tidegate.model.plan import Plan, Reason, Roster, paused_among
 from tidegate.model.thresholds import ThresholdSet
 from tidegate.model.topics import tenant_of
 
@@ -34,10 +34,11 @@ def with_tenancy(
             tenants[name] = tuple(
                 sorted({tenant_of(each, config.topic_template) or "" for each in lag.topics} - {""})
             )
+    paused = paused_among(sizes, plan.overrides, plan.rosters)
     frozen = frozenset(
         name
         for name, own in sizes.items()
-        if own.lag is None or plan.time < memories[name].unsettled_until or _is_paused(name, plan)
+        if own.lag is None or plan.time < memories[name].unsettled_until or name in paused
     )
     deadlines = [own.consumer.stop_deadline for own in configured.values() if own.consumer and own.movable]
     region = Region(
@@ -59,10 +60,6 @@ def with_tenancy(
         if alerts := tuple(_alerts(roster, can_move=home in region.kinds)):
             sizes[home] = replace(sizes[home], alerts=(*sizes[home].alerts, *alerts))
     return replace(plan, virtual_clusters=sizes, rosters=rosters, tenants=tenants)
-
-
-def _is_paused(name: str, plan: Plan) -> bool:
-    return any(each.kind == "pause" and each.subject in (name, EVERYTHING) for each in plan.overrides)
 
 
 def _alerts(roster: Roster, *, can_move: bool) -> Iterator[Reason]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from coordinator.nodes.cover import Demand, pack, units_in
 from scalers.placement import configured_name
 from tidegate.model.config import Config
-from tidegate.model.plan import Plan, stopped_for_moves
+from tidegate.model.plan import Plan, paused_among, stopped_for_moves
 from tidegate.model.reports import Fleet, NodeReport
 from tidegate.model.units import say_count
 
@@ -90,7 +90,7 @@ def _usable(plan: Plan, fleet: Fleet, *, spark: bool) -> dict[str, NodeReport]:
 
 
 def _fragile(plan: Plan) -> set[str]:
-    paused = {each.subject for each in plan.overrides if each.kind == "pause"}
+    paused = set(paused_among(plan.virtual_clusters, plan.overrides, plan.rosters))
     moving = stopped_for_moves(plan.rosters)
     pressed = {
         name

@@ -29,7 +29,7 @@ def plan_pools(
     pools = _surveys(config, fleet, earlier, now)
     leaving = sum(pool.count("draining") for pool in pools.values())
     allowed = settings.disruptions_allowed(sum(len(pool.nodes) for pool in pools.values())) - leaving
-    for kind in {each.runs for each in config.pools.values()}:
+    for kind in sorted({each.runs for each in config.pools.values()}):
         own = {name: pool for name, pool in pools.items() if pool.settings.runs == kind}
         needs = (
             of_spark(config, plan, fleet) if kind == "spark" else of_processes(config, plan, fleet, homeless)

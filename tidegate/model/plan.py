@@ -1,6 +1,6 @@
 """What should run where, with a reason for every number."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -8,7 +8,7 @@ from pydantic import computed_field
 
 from tidegate.model.codec import Time
 from tidegate.model.fields import Count
-from tidegate.model.overrides import Override
+from tidegate.model.overrides import EVERYTHING, Override
 from tidegate.model.topics import Offshoot, TopicText
 
 # Topics reach consumers' environments, so a forged plan must not be able to put other text there.
@@ -163,6 +163,19 @@ def offshoots_in(rosters: Mapping[str, Roster]) -> Iterator[Offshoot]:
         for tenant, standing in roster.standings.items():
             if standing.away == (offshoot := Offshoot(home, tenant)).name:
                 yield offshoot
+
+
+def paused_among(
+    names: Iterable[str], overrides: Iterable[Override], rosters: Mapping[str, Roster]
+) -> dict[str, Override]:
+    """A pause of a home holds its offshoots too."""
+    pauses = {each.subject: each for each in overrides if each.kind == "pause"}
+    homes = {each.name: each.home for each in offshoots_in(rosters)}
+    return {
+        name: pause
+        for name in (names if pauses else ())
+        if (pause := pauses.get(name) or pauses.get(homes.get(name, name)) or pauses.get(EVERYTHING))
+    }
 
 
 def moves_under_way(rosters: Mapping[str, Roster]) -> dict[str, Move]:
