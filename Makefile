@@ -18,7 +18,7 @@ test-heavy: $(INSTALLED)
 	$(BIN)/pytest -m heavy
 
 bench: $(INSTALLED)
-	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|simulation|live_sizing" >&2; exit 2; }
+	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|simulation|live_sizing" >&2; exit 2; }
 	$(BIN)/python -m benchmarks.$(NAME)
 
 lint: $(INSTALLED)

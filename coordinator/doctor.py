@@ -210,8 +210,7 @@ def _machine(installation: Installation) -> Verdicts:
     consumers = {
         name: own.consumer for name, own in installation.config.virtual_clusters.items() if own.consumer
     }
-    outputs = [each.pipeline.output for each in consumers.values() if each.pipeline]
-    for folder in (installation.home, installation.traces, *outputs):
+    for folder in (installation.home, installation.traces):
         existing = next(each for each in (folder, *folder.parents) if each.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             yield "failed", f"Cannot write in {folder}. Change its rights, or name another folder."

@@ -1,11 +1,9 @@
 """The overrides that someone on call can give, checked against what is running."""
 
-import getpass
-import os
-import socket
 import time
 from collections.abc import Callable, Collection
 
+from coordinator.author import author
 from coordinator.daemon.region import read_status
 from coordinator.tenancy.moves import may_go
 from coordinator.tenancy.rosters import kinds_in
@@ -27,14 +25,6 @@ LONGEST = 30 * 86400.0
 LONGEST_NOTE = 200
 PATIENCE = 600.0
 POLL_SECONDS = 0.25
-
-
-def author() -> str:
-    try:
-        user = getpass.getuser()
-    except (KeyError, OSError):  # a container can run as a user that has no name
-        user = str(os.getuid())
-    return f"{user}@{socket.gethostname()}"
 
 
 class OnCall:

@@ -1,10 +1,11 @@
 """The library that runs on nodes.
 
-The public API is what this module and `tidegate.spark` list in `__all__`. Everything else is
-internal, and may change in any release.
+The public API is what this module, `tidegate.spark` and `tidegate.destinations` list in `__all__`.
+Everything else is internal, and may change in any release.
 """
 
 from tidegate.errors import TidegateError
+from tidegate.model.change import Change
 from tidegate.model.event import Event
 
-__all__ = ["Event", "TidegateError"]
+__all__ = ["Change", "Event", "TidegateError"]

@@ -3,6 +3,7 @@
 import glob
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 import duckdb
 
@@ -17,6 +18,10 @@ def connect(threads: int = 2) -> duckdb.DuckDBPyConnection:
             "temp_directory": "",
         }
     )
+
+
+def to_arrow(database: duckdb.DuckDBPyConnection, query: str, parameters: object = None) -> Any:
+    return database.execute(query, parameters).to_arrow_table()
 
 
 def literal_paths(paths: Iterable[Path]) -> list[str]:

@@ -9,6 +9,10 @@ from tidegate.errors import InputError
 
 def read_text(path: Path, limit: int) -> str:
     """The text of a file of at most `limit` bytes, in UTF-8, UTF-16 or Windows-1252."""
+    return _decode(read_bytes(path, limit))
+
+
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > limit
@@ -17,7 +21,7 @@ def read_text(path: Path, limit: int) -> str:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
     if too_large or len(data) > limit:
         raise InputError(f"{path} is larger than the limit of {limit / 2**20:g} MiB.")
-    return _decode(data)
+    return data
 
 
 def _decode(data: bytes) -> str:

@@ -8,6 +8,7 @@ from tidegate.errors import InputError, likely_fix
 from tidegate.files import read_text
 from tidegate.model.config import Config, VirtualCluster, Workload
 from tidegate.model.documents import Document, parse_yaml
+from tidegate.model.pipelines import LedgerSettings
 from tidegate.model.topics import Offshoot
 
 CONFIG_NAME = "tidegate.yaml"
@@ -27,6 +28,7 @@ class Installation:
         config = document.check(Config, config_file.absolute().parent)
         _check_nothing_is_shared(config, document)
         _check_pools(config, document)
+        _check_pipelines(config, document)
         return cls(config, config_file.absolute(), home, text)
 
     @classmethod
@@ -54,8 +56,19 @@ class Installation:
         return self.config.traces.directory or self.home / "traces"
 
     @property
-    def ledger(self) -> Path:
-        return self.home / "ledger.db"
+    def ledger(self) -> LedgerSettings:
+        own = self.config.ledger
+        return own if own.url else own.model_copy(update={"url": f"sqlite:///{self.home / 'ledger.db'}"})
+
+    @property
+    def has_ledger(self) -> bool:
+        """Commands that only look do not create one."""
+        url = self.ledger.url or ""
+        return not url.startswith("sqlite:") or Path(url.removeprefix("sqlite:///")).exists()
+
+    @property
+    def storage(self) -> str:
+        return self.config.storage or str(self.home)
 
     def serving(self, offshoot: Offshoot | None) -> "Installation":
         return replace(self, config=self.config.with_offshoots([offshoot])) if offshoot else self
@@ -102,6 +115,15 @@ def _check_nothing_is_shared(config: Config, document: Document) -> None:
             raise document.error(
                 ("virtual_clusters", name, "consumer"),
                 f"{workload} also serves virtual cluster '{other}'. Give each a workload of its own.",
+            )
+
+
+def _check_pipelines(config: Config, document: Document) -> None:
+    for name, own in config.virtual_clusters.items():
+        if (pipeline := own.consumer and own.consumer.pipeline) and pipeline not in config.pipelines:
+            raise document.error(
+                ("virtual_clusters", name, "consumer", "pipeline"),
+                f"'{pipeline}' is not in pipelines. {likely_fix(pipeline, config.pipelines)}",
             )
 
 

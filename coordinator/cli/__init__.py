@@ -5,11 +5,33 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from coordinator.cli import config, inspection, on_call, plan, sandbox, services, simulate
+from coordinator.cli import (
+    config,
+    events,
+    inspection,
+    jobs,
+    mapping,
+    on_call,
+    parked,
+    plan,
+    sandbox,
+    services,
+    simulate,
+)
 from coordinator.cli.options import command_group
 from tidegate.errors import TidegateError
 
-_OPTIONAL_PACKAGES = {"alembic", "kubernetes", "py4j", "pyspark", "rattler", "sqlalchemy"}
+_OPTIONAL_PACKAGES = {
+    "alembic",
+    "kubernetes",
+    "psycopg",
+    "py4j",
+    "pyarrow",
+    "pyspark",
+    "rattler",
+    "simplejson",
+    "sqlalchemy",
+}
 
 app = command_group("Keeps Kafka consumers within the delay you name, and traces every event.")
 for command in (
@@ -18,6 +40,8 @@ for command in (
     simulate.simulate,
     services.run,
     services.agent,
+    events.load,
+    events.reprocess,
     inspection.status,
     inspection.why,
     inspection.trace,
@@ -31,6 +55,9 @@ for command in (
     on_call.release,
 ):
     app.command()(command)
+app.add_typer(parked.app, name="parked")
+app.add_typer(mapping.app, name="mapping")
+app.add_typer(jobs.app, name="jobs")
 app.add_typer(config.app, name="config")
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from coordinator.author import author
 from coordinator.cli.options import ConfigFile, Format, Home, Note, Output, command_group, finish
 from tidegate.errors import TidegateError
 
@@ -38,7 +39,6 @@ class _Thresholds:
             print(f"Refused: {self.stored.problem} The last good thresholds are in force.", file=sys.stderr)
 
     def write(self, wanted: "ThresholdSet", note: str, yes: bool, output: Format) -> None:
-        from coordinator.on_call import author
         from tidegate.model.thresholds import differences
 
         changes = differences(self.in_consul, wanted)

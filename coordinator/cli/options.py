@@ -1,7 +1,10 @@
 """Options that commands share, and the one way in which they end."""
 
 import json
+import time
+from contextlib import closing, suppress
 from dataclasses import replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from rich.console import RenderableType
 
     from tidegate.installation import Installation
+    from tidegate.stores.database import Database
 
 FINDINGS = 3
 
@@ -42,10 +46,18 @@ Output = Annotated[Format, typer.Option("-o", "--output", help="Print for a pers
 Note = Annotated[str | None, typer.Option("-m", "--note", metavar="TEXT", help="Why, for the history.")]
 
 
-def command_group(description: str) -> typer.Typer:
+Tenants = Annotated[list[str] | None, typer.Option("--tenant", metavar="NAME")]
+EventNames = Annotated[list[str] | None, typer.Option("--event-name", metavar="NAME")]
+Since = Annotated[
+    str | None, typer.Option(metavar="TIME", help="As 2026-01-05T10:00, in UTC, or 2h for so long ago.")
+]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="In the same forms.")]
+
+
+def command_group(description: str, *, needs_command: bool = True) -> typer.Typer:
     return typer.Typer(
         help=description,
-        no_args_is_help=True,
+        no_args_is_help=needs_command,
         add_completion=False,
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
@@ -79,6 +91,29 @@ def duration(flag: str, text: str) -> float:
         return parse_duration(text)
     except ValueError as error:
         raise InputError(f"{flag}: {error}.") from None
+
+
+def moment(flag: str, text: str | None) -> float | None:
+    """A time in ISO 8601, or a duration for so long ago."""
+    from tidegate.model.units import parse_duration
+
+    if text is None:
+        return None
+    with suppress(ValueError):
+        return time.time() - parse_duration(text)
+    try:
+        given = datetime.fromisoformat(text.strip())
+    except ValueError:
+        raise InputError(
+            f"{flag}: '{text}' is not a time. Write it like 2026-01-05T10:00Z, or 2h for so long ago."
+        ) from None
+    return (given if given.tzinfo else given.replace(tzinfo=UTC)).timestamp()
+
+
+def ledger_of(installation: "Installation") -> "closing[Database]":
+    from tidegate.stores.database import Database
+
+    return closing(Database.of(installation))
 
 
 def with_flags(installation: "Installation", section: str, **flags: Any) -> "Installation":

@@ -10,9 +10,9 @@ from tidegate.model.topics import Offshoot
 
 
 def kinds_in(config: Config) -> dict[str, str]:
-    """The pipeline goes by its ledger, which would not see what another kind of consumer had handled."""
+    """A pipeline goes by its ledger and has its own destination, so its tenants stay with it."""
     return {
-        name: "pipeline" if own.consumer and own.consumer.pipeline else "process"
+        name: f"pipeline {own.consumer.pipeline}" if own.consumer and own.consumer.pipeline else "process"
         for name, own in config.virtual_clusters.items()
         if own.movable
     }

@@ -19,7 +19,7 @@ def trail_view(event_id: str, trail: Sequence[Trace], directory: Path) -> Render
         [
             write_time(trace.time),
             trace.stage,
-            trace.outcome + (f" ({trace.error_type})" if trace.error_type else ""),
+            trace.outcome + (f" ({why})" if (why := _why(trace)) else ""),
             f"{trace.topic}:{trace.partition}:{trace.offset}",
             trace.virtual_cluster,
             trace.node,
@@ -27,3 +27,7 @@ def trail_view(event_id: str, trail: Sequence[Trace], directory: Path) -> Render
         for trace in trail
     )
     return table(("TIME", "STAGE", "OUTCOME", "POSITION", "VIRTUAL CLUSTER", "NODE"), rows)
+
+
+def _why(trace: Trace) -> str | None:
+    return trace.error_type if trace.outcome == "parked" else trace.detail or trace.error_type

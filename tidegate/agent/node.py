@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from tidegate.agent.ec2 import Metadata
 from tidegate.agent.health import LoadMeter, problem_with
+from tidegate.agent.job_workers import JobWorkers
 from tidegate.agent.services import Services
 from tidegate.agent.spark_worker import SparkWorker
 from tidegate.agent.warden import Warden
@@ -91,6 +92,7 @@ class _Agent:
         self._worker = (
             SparkWorker(config.spark.master, node.units, folder, warden) if config.node.spark_worker else None
         )
+        self._jobs = JobWorkers(installation, node.name, folder, warden)
         self._interrupted = threading.Event()
         self._consul = Consul(config.consul)
         self._meter = LoadMeter(time.monotonic())
@@ -121,7 +123,7 @@ class _Agent:
             self._wake.clear()
             self._publish(self._step(self._plan))
             self._wake.wait(STEP_SECONDS)
-        while not self._report.empty:
+        while not self._report.empty or self._jobs.running:
             self._publish(self._step(self._plan, leaving=True))
             time.sleep(STEP_SECONDS / 4)
         self._presence.close()
@@ -147,6 +149,7 @@ class _Agent:
         leaving |= self._interrupted.is_set()
         self._warden.revive()
         self._services.follow({} if leaving else plan.virtual_clusters, 0 if problem else node.units, now)
+        self._jobs.follow(not (leaving or plan.drain), now)
         worker = self._worker.follow(not (leaving or plan.drain), now) if self._worker else None
         return NodeReport(
             units=node.units,

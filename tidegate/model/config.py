@@ -15,7 +15,18 @@ from tidegate.model.connections import (
     check_address,
     check_url,
 )
-from tidegate.model.fields import Arguments, ConfigPath, Duration, Name, Names, Section, Share
+from tidegate.model.fields import (
+    Arguments,
+    ConfigPath,
+    Duration,
+    FieldPath,
+    Function,
+    Name,
+    Names,
+    Section,
+    Share,
+)
+from tidegate.model.pipelines import JobSettings, LedgerSettings, Pipeline, StorageLocation
 from tidegate.model.pools import FleetSettings, InstanceType, Pool
 from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet
 from tidegate.model.topics import Offshoot, check_template
@@ -29,18 +40,6 @@ def _check_pattern(pattern: str) -> str:
             f"'{pattern}' is not a regular expression ({error}). For any text write .* rather than *"
         ) from error
     return pattern
-
-
-def _check_handler(handler: str) -> str:
-    if not re.fullmatch(r"[\w.]+:[\w.]+", handler):
-        raise ValueError(f"'{handler}' does not name a function. Write it as module:function")
-    return handler
-
-
-def _check_field(path: str) -> str:
-    if not re.fullmatch(r"[^.'?*\[\]]+(\.[^.'?*\[\]]+)*", path):
-        raise ValueError(f"'{path}' is not a field. Write it like id or meta.id")
-    return path
 
 
 def _check_workload(name: str) -> str:
@@ -58,19 +57,13 @@ class Workload(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
-class Pipeline(Section):
-    output: ConfigPath
-    """The folder for Parquet files. The driver and every Spark worker must see it at this path."""
-    wait_per_event: Duration = 0.0
-    """Makes an executor wait this long for each event. For demos and load tests."""
-
-
 class Consumer(Section):
     command: Arguments | None = None
     """Any program that joins the group. No shell is involved."""
-    handler: Annotated[str, AfterValidator(_check_handler)] | None = None
+    handler: Function | None = None
     """A Python function, as `module:function`, that is called with each event."""
-    pipeline: Pipeline | None = None
+    pipeline: Name | None = None
+    """One of `pipelines`, which runs on Spark."""
     spark_job: Arguments | None = None
     """A PySpark script and its arguments. The script calls `tidegate.spark.attach`."""
     deployment: Annotated[str, AfterValidator(_check_workload)] | None = None
@@ -81,8 +74,8 @@ class Consumer(Section):
     """KEDA resizes the workload, from `/v1/wanted/NAME`. tidegate only reads it."""
     movable: bool = False
     """The `command` reads `TIDEGATE_GROUP` and `TIDEGATE_TOPICS`, so its tenants can be moved."""
-    id_field: Annotated[str, AfterValidator(_check_field)] | None = None
-    """The JSON field that holds an event's id, such as `meta.id`. By default, the id is the Kafka key."""
+    id_field: FieldPath | None = None
+    """For a handler, the JSON field that holds an event's id, such as `meta.id`. By default, the key."""
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], str] = Field(default_factory=dict)
     """Added to the process's environment."""
     units: Annotated[int, Field(ge=1)] = 1
@@ -97,6 +90,8 @@ class Consumer(Section):
             raise ValueError(f"give exactly one of {', '.join(kinds[:-1])} and {kinds[-1]}")
         if self.keda and self.on_nodes:
             raise ValueError("keda goes with a deployment or a stateful_set")
+        if self.pipeline and self.id_field:
+            raise ValueError("id_field goes with a handler. A pipeline has its own key, id")
         if self.movable and not self.command:
             raise ValueError("movable goes with a command. Handlers and the pipeline always are")
         return self
@@ -181,6 +176,11 @@ class Config(Section):
     daemon: DaemonSettings = DaemonSettings()
     node: NodeSettings = NodeSettings()
     traces: TraceSettings = TraceSettings()
+    ledger: LedgerSettings = LedgerSettings()
+    storage: StorageLocation | None = None
+    """A folder or `s3://BUCKET/PREFIX`, for the raw lake and parked files. By default, the home."""
+    jobs: JobSettings = JobSettings()
+    pipelines: dict[Name, Pipeline] = Field(default_factory=dict)
     topic_template: Annotated[str, AfterValidator(check_template)] = "{tenant}.{destination}"
     """How a tenant's topics are named."""
     instance_types: dict[str, InstanceType] = Field(default_factory=dict)

@@ -45,12 +45,24 @@ def check_name(name: str) -> str:
     return name
 
 
+def _check_function(name: str) -> str:
+    if not re.fullmatch(r"[\w.]+:[\w.]+", name):
+        raise ValueError(f"'{name}' does not name a function. Write it as module:function")
+    return name
+
+
+def _check_field(path: str) -> str:
+    if not re.fullmatch(r"[^.'?*\[\]]+(\.[^.'?*\[\]]+)*", path):
+        raise ValueError(f"'{path}' is not a field. Write it like id or meta.id")
+    return path
+
+
 def _beside_the_config(path: Path, info: ValidationInfo) -> Path:
     folder: Path = (info.context or {}).get("folder", Path.cwd())
     return folder / path.expanduser()
 
 
-def _split_commas(value: object) -> object:
+def listed(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
 
 
@@ -63,8 +75,10 @@ Count = Annotated[int, Field(ge=0, le=MOST_CONSUMERS)]
 Duration = Annotated[float, BeforeValidator(parse_duration), PlainSerializer(write_duration)]
 Share = Annotated[float, BeforeValidator(parse_share), PlainSerializer(write_share)]
 Name = Annotated[str, AfterValidator(check_name)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_split_commas)]
-Texts = Annotated[tuple[str, ...], BeforeValidator(_split_commas)]
+Names = Annotated[tuple[Name, ...], BeforeValidator(listed)]
+Texts = Annotated[tuple[str, ...], BeforeValidator(listed)]
+FieldPath = Annotated[str, AfterValidator(_check_field)]
+Function = Annotated[str, AfterValidator(_check_function)]
 Arguments = Annotated[tuple[str, ...], BeforeValidator(_split_words), Field(min_length=1)]
 ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
 

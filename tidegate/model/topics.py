@@ -38,9 +38,14 @@ def check_template(template: str) -> str:
 def _template_pattern(template: str) -> re.Pattern[str]:
     """The tenant takes as much as it can, so its name may hold the separator and a destination's may not."""
     pattern = re.escape(template).replace(r"\{tenant\}", "(?P<tenant>.+)")
-    return re.compile(pattern.replace(r"\{destination\}", ".+?"))
+    return re.compile(pattern.replace(r"\{destination\}", "(?P<destination>.+?)"))
 
 
 def tenant_of(topic: str, template: str) -> str | None:
     match = _template_pattern(template).fullmatch(topic)
     return match["tenant"] if match else None
+
+
+def destination_of(topic: str, template: str) -> str | None:
+    match = _template_pattern(template).fullmatch(topic)
+    return match.groupdict().get("destination") if match else None

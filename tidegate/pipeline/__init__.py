@@ -1,1 +1,1 @@
-"""The built-in Spark job: Kafka to Parquet, with one commit point per batch."""
+"""Four stages on Spark, with one commit point per batch. They serve the stream, `load` and replays."""

@@ -18,18 +18,20 @@ from tidegate.kafka.admin import KafkaAdmin, Topic
 from tidegate.logs import Outage
 from tidegate.model.plan import Reason
 from tidegate.model.reports import ConsumerReport
-from tidegate.model.topics import tenant_of
 from tidegate.model.units import say_count
-from tidegate.pipeline import frames
+from tidegate.pipeline.batches import Batches, explained
+from tidegate.pipeline.definitions import Definition
 from tidegate.pipeline.pacing import Pace, pace_for
 from tidegate.pipeline.publishing import finish_committed
-from tidegate.pipeline.staging import Staging
+from tidegate.pipeline.sources import from_kafka, tenants_of
 from tidegate.pipeline.stream import Ranges, Stream
 from tidegate.spark.attachment import source_options
 from tidegate.spark.follower import STEP_SECONDS, Follower
 from tidegate.spark.group_commits import GroupCommits
 from tidegate.spark.jvm import quieten_query_restarts
+from tidegate.stores.database import Database
 from tidegate.stores.ledger import Ledger, Owner
+from tidegate.stores.storage import Storage
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +42,7 @@ NOTICE_SECONDS = 900.0
 
 def run_pipeline(link: AgentLink, stop: threading.Event) -> None:
     with ExitStack() as resources:
-        ledger = resources.enter_context(closing(Ledger(link.installation.ledger)))
+        database = resources.enter_context(closing(Database.of(link.installation)))
         try:
             spark = resources.enter_context(SparkSession.builder.getOrCreate())
         except Exception as error:  # py4j and pyspark each have their own
@@ -49,23 +51,26 @@ def run_pipeline(link: AgentLink, stop: threading.Event) -> None:
                 f"Spark did not start. Is its master at {link.installation.config.spark.master}?"
             ) from error
         quieten_query_restarts(spark)
-        _Driver(link, spark, ledger, resources).run(stop)
+        _Driver(link, spark, database, resources).run(stop)
 
 
 class _Driver:
-    def __init__(self, link: AgentLink, spark: SparkSession, ledger: Ledger, resources: ExitStack) -> None:
+    def __init__(
+        self, link: AgentLink, spark: SparkSession, database: Database, resources: ExitStack
+    ) -> None:
         config, pipeline = link.installation.config, link.consumer.pipeline
         assert pipeline is not None
+        self._definition = Definition(pipeline, config.pipelines[pipeline], link.installation.folder)
         access, self._group = KafkaAccess.from_settings(config.kafka), config.group_of(link.name)
-        self._link, self._spark, self._ledger, self._wait = link, spark, ledger, pipeline.wait_per_event
+        self._link, self._spark, self._ledger = link, spark, Ledger(database)
         self._settings = config.virtual_clusters[link.name]
         self._options = source_options(access) | {
             "kafka.isolation.level": "read_committed",
             "groupIdPrefix": self._group,
         }
         self._owner = Owner(link.name, f"driver {os.getpid()} on {link.node} ({uuid.uuid4().hex[:8]})")
-        self._staging = Staging(
-            virtual_cluster=link.name, node=link.node, output=pipeline.output, traces=link.installation.traces
+        self._batches = resources.enter_context(
+            closing(Batches(spark, link.installation, database, self._definition, self._owner, link.node))
         )
         self._checkpoints = link.folder / "checkpoints"
         self._claimed: dict[str, str] = {}
@@ -115,11 +120,7 @@ class _Driver:
             {name: each.id for name, each in topics.items() if self._claimed.get(name) != each.id},
         )
         self._claimed = {name: each.id for name, each in topics.items()}
-        abandoned = list(self._staging.folder.glob("*"))
-        self._ledger.check_owner(self._owner, self._claimed)  # so none of those is a successor's
-        finish_committed(self._ledger)
-        for attempt in abandoned:
-            shutil.rmtree(attempt, ignore_errors=True)
+        finish_committed(self._ledger, Storage(self._link.installation.config.aws))
 
         commits, spans = self._admin.commits([self._group])[self._group], self._admin.spans(topics)
         if missing := [
@@ -135,20 +136,23 @@ class _Driver:
             self._notice("data_lost", f"Retention removed {lost} before they were read.")
         self._commits.advance(starts)
         template = self._link.installation.config.topic_template
-        tenants = {name: tenant_of(name, template) for name in topics}
+        source = from_kafka(topics, template, self._definition.pipeline.wait_per_event)
 
         def process(records: DataFrame, ranges: Ranges) -> None:
-            events = frames.parse(frames.slowed(records, self._wait), tenants, self._link.consumer.id_field)
-            batch = self._staging.write(events, ranges)
-            self._ledger.commit(self._owner, batch)
-            finish_committed(self._ledger)
+            tenants = tenants_of({topic for topic, _ in ranges}, template)
+            batch = self._batches.stage(source(records), tenants)
+            self._batches.commit(batch, ranges)
             starts.update({key: end for key, (_, end) in ranges.items()})
             self._commits.advance(dict(starts))
-            shutil.rmtree(self._staging.folder / batch.id, ignore_errors=True)
             self._outage.succeeded()
-            if batch.parked:
-                folder = self._staging.output / "parked"
-                self._notice("parked", f"A batch parked {say_count(batch.parked, 'event')} in {folder}.")
+            if batch.parked_files:
+                worst = max(batch.parked_files, key=lambda each: each.events).cause
+                among = f"{worst.error_type} for tenant {worst.tenant} among them"
+                self._notice(
+                    "parked",
+                    f"A batch parked {say_count(batch.outcome.parked, 'event')}, {among}.",
+                    "tidegate parked list",
+                )
 
         return Stream(self._spark, self._options, dict(starts), self._pace(), self._checkpoints, process)
 
@@ -159,7 +163,7 @@ class _Driver:
             self._step(stream)
             if stream.failure or not stream.query.isActive:
                 self._ledger.check_owner(self._owner, topics)
-                raise _explained(stream.failure or stream.query.exception())
+                raise explained(stream.failure or stream.query.exception())
             if time.monotonic() >= check_at:
                 self._ledger.check_owner(self._owner, topics)
                 restart |= _layout(self._topics()) != _layout(topics)
@@ -195,27 +199,28 @@ class _Driver:
         speed = follower.meter.speed or (plan.speed if plan else self._settings.rate)
         max_delay = plan.max_delay if plan else self._settings.max_delay
         return pace_for(
-            follower.running, follower.executors.cores, speed, follower.meter.batch_overhead, max_delay
+            follower.running,
+            follower.executors.cores,
+            speed,
+            follower.meter.batch_overhead,
+            max_delay,
+            self._definition.batch_age,
         )
 
-    def _notice(self, code: str, text: str) -> None:
+    def _notice(self, code: str, text: str, fix: str | None = None) -> None:
         log.warning("%s", text)
-        self._notices = self._notices | {code: (time.monotonic() + NOTICE_SECONDS, Reason(code, text))}
+        self._notices = self._notices | {code: (time.monotonic() + NOTICE_SECONDS, Reason(code, text, fix))}
 
     def _alerts(self) -> tuple[Reason, ...]:
         alerts = [reason for until, reason in self._notices.values() if time.monotonic() < until]
         if problem := self._outage.problem:
             alerts.append(Reason("query_failed", f"{problem} The batch runs again."))
+        alerts += [
+            Reason("destination_down", f"{why} Its events are parked until it is back.")
+            for why in self._batches.outages()[:3]
+        ]
         return (*alerts, *self._commits.alerts())
 
 
 def _layout(topics: Mapping[str, Topic]) -> dict[str, tuple[str, int]]:
     return {name: (each.id, len(each.leaders)) for name, each in topics.items()}
-
-
-def _explained(failure: BaseException | None) -> Exception:
-    """Spark's own text goes to the log alone, since it can quote an event."""
-    if isinstance(failure, TidegateError | OSError):
-        return failure
-    log.error("The query failed.", exc_info=failure)
-    return ServiceError(f"The query failed with {type(failure).__name__}. The driver's log has the cause.")

@@ -21,11 +21,15 @@ class Pace:
 
 
 def pace_for(
-    executors: int, cores: int, speed: float | None, batch_overhead: float, max_delay: float
+    executors: int, cores: int, speed: float | None, batch_overhead: float, max_delay: float, batch_age: float
 ) -> Pace:
     """An event can wait for the running batch and then for its own, so a batch gets a third of the delay."""
     executors = max(executors, 1)
     working_seconds = max(max_delay / 3 - batch_overhead, max_delay / 12)
     each = FIRST_BATCH if speed is None else speed * working_seconds
     slots = executors * cores
-    return Pace(max(int(executors * each), 1), slots * TASKS_PER_CORE if slots > 1 else 1, max_delay / 8)
+    return Pace(
+        max(int(executors * each), 1),
+        slots * TASKS_PER_CORE if slots > 1 else 1,
+        min(max_delay / 8, batch_age),
+    )

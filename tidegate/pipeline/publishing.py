@@ -1,33 +1,59 @@
-"""What follows a batch's commit: moving its files into place. Any driver can do it, any number of times."""
+"""What follows a batch's commit: moving its files into place. Anyone can do it, any number of times."""
 
-import errno
-import os
-import shutil
+import logging
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from tidegate.files import sync
-from tidegate.stores.ledger import BatchFile, Ledger
+from tidegate.errors import ServiceError
+from tidegate.stores.ledger import Ledger
+from tidegate.stores.staging import BatchFile
+from tidegate.stores.storage import Storage, on_s3
+
+log = logging.getLogger(__name__)
+
+COPIES_AT_ONCE = 8
 
 
-def finish_committed(ledger: Ledger) -> None:
+def finish_committed(ledger: Ledger, storage: Storage) -> None:
     for batch, files in ledger.unfinished().items():
-        for file in files:
-            _move(file)
-        for folder in {file.path.parent for file in files}:
-            sync(folder)
-        ledger.finish(batch)
+        publish(ledger, storage, batch, files)
 
 
-def _move(file: BatchFile) -> None:
-    file.path.parent.mkdir(parents=True, exist_ok=True)
-    with suppress(FileNotFoundError):  # an earlier try has moved it
+def publish(ledger: Ledger, storage: Storage, batch: str, files: Sequence[BatchFile]) -> None:
+    """A store that is down leaves the batch unfinished, and does not keep the other stores' files back."""
+    failures: dict[str, ServiceError] = {}
+
+    def move(file: BatchFile) -> None:
         try:
-            file.staged_path.replace(file.path)
-        except OSError as error:
-            if error.errno != errno.EXDEV:
-                raise
-            draft = file.path.with_name(f".{file.path.name}.{os.getpid()}")
-            shutil.copyfile(file.staged_path, draft)
-            sync(draft)
-            draft.replace(file.path)
-            file.staged_path.unlink()
+            if file.root not in failures:
+                _move(storage, file)
+        except ServiceError as error:
+            failures[file.root] = error
+
+    with ThreadPoolExecutor(COPIES_AT_ONCE if any(on_s3(each.root) for each in files) else 1) as threads:
+        list(threads.map(move, files))
+    if failures:
+        log.warning(
+            "%s Batch %s is committed, and its files will follow.", next(iter(failures.values())), batch
+        )
+        return
+    log.debug("Batch %s: moved", batch)
+    storage.settle(each.path for each in files)
+    ledger.finish(batch)
+    remove_attempt(storage, {each.attempt_folder for each in files})
+
+
+def remove_attempt(storage: Storage, folders: Iterable[str]) -> None:
+    for folder in folders:
+        with suppress(ServiceError):  # the clean-up job gets it later
+            storage.delete_folder(folder)
+
+
+def _move(storage: Storage, file: BatchFile) -> None:
+    try:
+        storage.move(file.staged_path, file.path)
+    except ServiceError:
+        # An earlier try may have moved it. Traces do not stay where they were put.
+        if storage.exists(file.staged_path) or not (file.kind == "traces" or storage.exists(file.path)):
+            raise

@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+    from pyspark.sql import Column, SparkSession
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,32 @@ def quieten_query_restarts(spark: "SparkSession") -> None:
         "org.apache.spark.sql.execution.streaming.runtime.ResolveWriteToStream",
     ):
         log4j.core.config.Configurator.setLevel(source, log4j.Level.ERROR)
+
+
+def column_references(spark: "SparkSession", expression: str) -> list[tuple[int, int, str]]:
+    """Where each column's name starts and ends in the text, and that name with its dots."""
+    session: Any = spark._jsparkSession
+    found, waiting = set(), [session.sessionState().sqlParser().parseExpression(expression)]
+    while waiting:
+        node = waiting.pop()
+        if node.nodeName() == "UnresolvedAttribute":
+            origin = node.origin()
+            found.add(
+                (origin.startIndex().get(), origin.stopIndex().get() + 1, node.nameParts().mkString("."))
+            )
+        children = node.children()
+        waiting += [children.apply(index) for index in range(children.size())]
+    return sorted(found)
+
+
+def null_on_exception(spark: "SparkSession", value: "Column") -> "Column":
+    """What Spark's own `try_` functions are built on. Without it, one event's error fails the task."""
+    from pyspark.sql.classic.column import Column
+
+    own: Any = spark
+    spark_sql = own._jvm.org.apache.spark.sql
+    guarded = spark_sql.catalyst.expressions.TryEval(own._jsparkSession.expression(value._jc))
+    return Column(spark_sql.classic.ExpressionUtils.column(guarded))
 
 
 class Executors:

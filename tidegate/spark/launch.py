@@ -1,18 +1,27 @@
 """The settings that a driver starts with."""
 
+import atexit
 import os
 import re
 import shlex
+import shutil
 import sys
+import tempfile
+from collections.abc import Mapping
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import javaproperties
 
 from tidegate.downloads.java import java_home
 from tidegate.downloads.maven import maven_jars, spark_home
+from tidegate.errors import ServiceError
 from tidegate.kafka.access import IAM, KafkaAccess
 from tidegate.model.config import Config
+
+if TYPE_CHECKING:
+    from pyspark.sql import SparkSession
 
 MSK_IAM = "software.amazon.msk:aws-msk-iam-auth:2.4.0"
 DEFAULTS = {
@@ -26,9 +35,16 @@ DEFAULTS = {
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.redaction.regex": "(?i)secret|password|token|access[.]?key|jaas|keystore",
+    "spark.python.sql.dataFrameDebugging.enabled": "false",  # it doubles the time that a plan takes to build
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }
+# Failures reach us as exceptions. Without an appender, Spark would put its own settings in place.
+_NO_LOG = """rootLogger.level = off
+rootLogger.appenderRef.none.ref = none
+appender.none.type = Null
+appender.none.name = none
+"""
 
 
 def kafka_jars(*, msk_iam: bool = False) -> list[Path]:
@@ -55,6 +71,10 @@ def configure_driver(config: Config, name: str, folder: Path) -> None:
         | config.spark.conf
     )
     conf["spark.jars"] = ",".join(filter(None, (*(jar.as_uri() for jar in jars), conf.get("spark.jars"))))
+    _configure(conf, folder)
+
+
+def _configure(conf: dict[str, str], folder: Path) -> None:
     file = folder / "spark.properties"
     file.write_text(javaproperties.dumps(conf, timestamp=False))
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(file), "pyspark-shell"])
@@ -62,3 +82,31 @@ def configure_driver(config: Config, name: str, folder: Path) -> None:
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     if address := conf.get("spark.driver.bindAddress"):
         os.environ.setdefault("SPARK_LOCAL_IP", address)
+
+
+def local_session(*, brief: bool = False, conf: Mapping[str, str] | None = None) -> "SparkSession":
+    """Spark inside this process, until it ends. For `brief` work, starting soon counts more than speed."""
+    from pyspark.sql import SparkSession
+
+    if session := SparkSession._instantiatedSession:
+        return session
+    folder = Path(tempfile.mkdtemp(prefix="tidegate-spark-"))
+    (folder / "log4j2.properties").write_text(_NO_LOG)
+    options = [f"-Dlog4j2.configurationFile={(folder / 'log4j2.properties').as_uri()}"]
+    options += ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"] if brief else ["-XX:+UseParallelGC"]
+    local = {
+        "spark.master": "local[*]",
+        "spark.driver.host": "127.0.0.1",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.memory": "2g",
+        "spark.driver.extraJavaOptions": " ".join(options),
+        "spark.dynamicAllocation.enabled": "false",
+        "spark.decommission.enabled": "false",
+        "spark.sql.warehouse.dir": str(folder / "warehouse"),
+    }
+    _configure(DEFAULTS | local | dict(conf or {}), folder)
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    try:
+        return SparkSession.builder.getOrCreate()
+    except Exception as error:  # py4j and pyspark each have their own
+        raise ServiceError(f"Spark did not start on this machine: {error}") from error

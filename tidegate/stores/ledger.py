@@ -1,27 +1,29 @@
-"""The ledger: who owns each topic, how far it is done, and which files each batch made."""
+"""The ledger: who owns each topic, how far it is done, and what each batch did."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from alembic import command
-from alembic.config import Config as AlembicConfig
-from alembic.util import CommandError
-from sqlalchemy import URL, Connection, create_engine, delete, event, insert, select, update
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
-from tidegate.errors import LaterFormatError, ServiceError, TidegateError
+from tidegate.errors import TidegateError
+from tidegate.model.balance import Balance
+from tidegate.model.parked import ParkedFile
 from tidegate.stores import ledger_tables as tables
+from tidegate.stores.database import Database
+from tidegate.stores.parked import add_parked, parked_and_discarded
+from tidegate.stores.staging import BatchFile
 
 Partition = tuple[str, int]
-LOCK_SECONDS = 30
+Ranges = Mapping[Partition, tuple[int, int]]
+"""The first offset of each partition, and the one after its last."""
+Advance = Callable[[Connection], None]
+"""Checks, inside a commit, that the writer still has the right to it, and moves its position."""
 
 
 class FencedError(TidegateError):
-    """Another driver has taken over the topics."""
+    """Someone else has taken over the work."""
 
 
 class Owner(NamedTuple):
@@ -39,57 +41,41 @@ class Gap(NamedTuple):
     next_offset: int
 
 
-class BatchFile(NamedTuple):
-    kind: str
-    staged_path: Path
-    path: Path
-    events: int
-    bytes: int
-
-
 @dataclass(frozen=True, kw_only=True)
 class Batch:
     id: str
-    ranges: Mapping[Partition, tuple[int, int]]
-    """The first offset of each partition, and the one after its last."""
+    pipeline: str
     files: tuple[BatchFile, ...] = ()
-    loaded: int = 0
-    dropped: int = 0
-    parked: int = 0
+    parked_files: tuple[ParkedFile, ...] = ()
+    outcome: Balance = field(default_factory=Balance)
+    books: Mapping[str, Balance] = field(default_factory=dict)
+    """What it adds to each tenant's books. An event that comes again takes its earlier outcome away."""
 
 
 class Ledger:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        path.parent.mkdir(parents=True, exist_ok=True)
-        self._engine = create_engine(
-            URL.create("sqlite", database=str(path)), connect_args={"timeout": LOCK_SECONDS}
-        )
-        event.listen(self._engine, "connect", _configure_sqlite)
-        # The write lock is taken first, so that a check and the writes that rely on it cannot be parted.
-        event.listen(self._engine, "begin", lambda connection: connection.exec_driver_sql("BEGIN IMMEDIATE"))
-        self._migrate()
-
-    def close(self) -> None:
-        self._engine.dispose()
+    def __init__(self, database: Database) -> None:
+        self._database = database
 
     def claim(self, owner: Owner, topic_ids: Mapping[str, str]) -> None:
         """Become the topics' only owner. One that was deleted and made again starts from its beginning."""
-        with self._transaction() as sql:
-            known = {row.topic: row.topic_id for row in sql.execute(select(tables.topics))}
+        topics, offsets = tables.topics, tables.offsets
+        with self._database.writing() as sql:
+            known = {row.topic: row.topic_id for row in _locked_topics(sql, topic_ids)}
             for topic, topic_id in topic_ids.items():
                 values = {"topic_id": topic_id, "virtual_cluster": owner.virtual_cluster, "owner": owner.id}
                 if topic not in known:
-                    sql.execute(insert(tables.topics).values(topic=topic, **values))
+                    sql.execute(insert(topics).values(topic=topic, **values))
                     continue
-                sql.execute(update(tables.topics).where(tables.topics.c.topic == topic).values(values))
+                sql.execute(update(topics).where(topics.c.topic == topic).values(values))
                 if known[topic] != topic_id:
-                    sql.execute(
-                        update(tables.offsets).where(tables.offsets.c.topic == topic).values(next_offset=0)
-                    )
+                    sql.execute(update(offsets).where(offsets.c.topic == topic).values(next_offset=0))
+
+    def topic_id(self, topic: str) -> str | None:
+        with self._database.reading() as sql:
+            return next((each.topic_id for each in _locked_topics(sql, [topic])), None)
 
     def check_owner(self, owner: Owner, topics: Collection[str]) -> None:
-        with self._transaction() as sql:
+        with self._database.reading() as sql:
             _check_owner(sql, owner, topics)
 
     def resume(
@@ -97,98 +83,109 @@ class Ledger:
     ) -> tuple[dict[Partition, int], list[Gap]]:
         """Where to start each partition. The group's commit counts only if the ledger has never seen it."""
         starts, gaps = {}, []
-        with self._transaction() as sql:
-            _check_owner(sql, owner, {topic for topic, _ in spans})
-            done = _offsets(sql)
+        with self._database.writing() as sql:
+            done = _owned_offsets(sql, owner, spans)
             for key, (start, end) in spans.items():
                 reached = done.get(key, commits.get(key, start))
                 if reached < start:
                     gaps.append(Gap(*key, reached, start))
                     sql.execute(insert(tables.gaps).values(**gaps[-1]._asdict(), found_at=time.time()))
                 starts[key] = min(max(reached, start), end)
-                if starts[key] != done.get(key):
-                    _set_offset(sql, key, starts[key])
+            _set_offsets(sql, {key: start for key, start in starts.items() if start != done.get(key)})
         return starts, gaps
 
-    def commit(self, owner: Owner, batch: Batch) -> None:
+    def commit(self, owner: Owner, batch: Batch, ranges: Ranges, advance: Advance | None = None) -> None:
         """The commit point. Before it the batch has not happened, and after it, it has."""
-        with self._transaction() as sql:
-            _check_owner(sql, owner, {topic for topic, _ in batch.ranges})
-            done = _offsets(sql)
-            sql.execute(
-                insert(tables.batches).values(
-                    id=batch.id,
-                    virtual_cluster=owner.virtual_cluster,
-                    owner=owner.id,
-                    committed_at=time.time(),
-                    loaded=batch.loaded,
-                    dropped=batch.dropped,
-                    parked=batch.parked,
-                    finished=False,
-                )
-            )
-            for (topic, partition), (first, after) in batch.ranges.items():
+        now = time.time()
+        with self._database.writing() as sql:
+            done = _owned_offsets(sql, owner, ranges)
+            for (topic, partition), (first, _) in ranges.items():
                 if first != (reached := done.get((topic, partition))):
                     raise TidegateError(
                         f"A batch starts {topic}:{partition} at {first}, but the ledger is at {reached}."
                     )
-                _set_offset(sql, (topic, partition), after)
-                where = {"batch": batch.id, "topic": topic, "partition": partition}
-                sql.execute(
-                    insert(tables.batch_ranges).values(**where, first_offset=first, next_offset=after)
-                )
-            for file in batch.files:
-                paths = {"staged_path": str(file.staged_path), "path": str(file.path)}
-                sql.execute(insert(tables.batch_files).values({"batch": batch.id, **file._asdict(), **paths}))
+            _set_offsets(sql, {key: after for key, (_, after) in ranges.items()})
+            if advance:
+                advance(sql)
+            _add_batch(sql, owner, batch, ranges, now)
+            add_parked(sql, batch.id, batch.parked_files, now)
 
     def unfinished(self) -> dict[str, list[BatchFile]]:
         """Committed batches whose files may not be in place yet, oldest first."""
         batches, files = tables.batches, tables.batch_files
-        with self._transaction() as sql:
+        listed = select(*(files.c[name] for name in BatchFile._fields))
+        with self._database.reading() as sql:
             waiting = sql.scalars(
-                select(batches.c.id).where(~batches.c.finished).order_by(batches.c.committed_at)
+                select(batches.c.id).where(batches.c.finished.is_(False)).order_by(batches.c.committed_at)
             ).all()
             return {
-                batch: [
-                    BatchFile(row.kind, Path(row.staged_path), Path(row.path), row.events, row.bytes)
-                    for row in sql.execute(select(files).where(files.c.batch == batch))
-                ]
+                batch: [BatchFile(*row) for row in sql.execute(listed.where(files.c.batch == batch))]
                 for batch in waiting
             }
 
     def finish(self, batch: str) -> None:
-        with self._transaction() as sql:
+        """Its list of files has then done its work."""
+        with self._database.writing() as sql:
             sql.execute(update(tables.batches).where(tables.batches.c.id == batch).values(finished=True))
+            sql.execute(delete(tables.batch_files).where(tables.batch_files.c.batch == batch))
 
-    def _migrate(self) -> None:
-        settings = AlembicConfig()
-        settings.set_main_option("script_location", "tidegate.stores:migrations")
-        with self._transaction() as sql:
-            settings.attributes["connection"] = sql
-            try:
-                command.upgrade(settings, "head")
-            except CommandError as error:
-                raise LaterFormatError(
-                    f"The ledger {self._path} is from a later release ({error})."
-                ) from None
-
-    @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        try:
-            with self._engine.begin() as connection:
-                yield connection
-        except DBAPIError as error:
-            raise ServiceError(f"The ledger {self._path} failed: {error.orig}.") from error
+    def books(self) -> Balance:
+        """Every event so far, by its latest outcome."""
+        counts = tables.batch_counts.c
+        sums = select(
+            *(func.coalesce(func.sum(counts[name]), 0) for name in ("received", "loaded", "dropped"))
+        )
+        with self._database.reading() as sql:
+            received, loaded, dropped = map(int, sql.execute(sums).one())
+            return Balance(received, loaded, dropped, *parked_and_discarded(sql))
 
 
-def _configure_sqlite(connection: Any, _: object) -> None:
-    connection.isolation_level = None  # or the driver would begin transactions late, and none for DDL
-    connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute("PRAGMA synchronous = FULL")
+def _add_batch(sql: Connection, owner: Owner, batch: Batch, ranges: Ranges, now: float) -> None:
+    outcomes = {name: getattr(batch.outcome, name) for name in ("loaded", "dropped", "parked")}
+    sql.execute(
+        insert(tables.batches).values(
+            id=batch.id,
+            virtual_cluster=owner.virtual_cluster,
+            owner=owner.id,
+            committed_at=now,
+            finished=False,
+            **outcomes,
+        )
+    )
+    spans = [
+        {"topic": topic, "partition": partition, "first_offset": first, "next_offset": after}
+        for (topic, partition), (first, after) in ranges.items()
+    ]
+    counts = [
+        {"pipeline": batch.pipeline, "tenant": tenant}
+        | {"received": own.received, "loaded": own.loaded, "dropped": own.dropped}
+        for tenant, own in batch.books.items()
+    ]
+    files = [file._asdict() for file in batch.files]
+    for table, rows in (
+        (tables.batch_ranges, spans),
+        (tables.batch_counts, counts),
+        (tables.batch_files, files),
+    ):
+        if rows:
+            sql.execute(insert(table), [{"batch": batch.id, **row} for row in rows])
+
+
+class _Topic(NamedTuple):
+    topic: str
+    topic_id: str
+    virtual_cluster: str
+    owner: str
+
+
+def _locked_topics(sql: Connection, names: Collection[str]) -> list[_Topic]:
+    topics = tables.topics
+    wanted = select(topics).where(topics.c.topic.in_(names)).order_by(topics.c.topic).with_for_update()
+    return [_Topic(*row) for row in sql.execute(wanted)]
 
 
 def _check_owner(sql: Connection, owner: Owner, topics: Collection[str]) -> None:
-    owners = {row.topic: row for row in sql.execute(select(tables.topics))}
+    owners = {row.topic: row for row in _locked_topics(sql, topics)}
     for topic in sorted(topics):
         if (row := owners.get(topic)) is None or row.owner != owner.id:
             successor = f"{row.owner}, of virtual cluster {row.virtual_cluster}," if row else "nobody"
@@ -197,11 +194,19 @@ def _check_owner(sql: Connection, owner: Owner, topics: Collection[str]) -> None
             )
 
 
-def _offsets(sql: Connection) -> dict[Partition, int]:
-    return {(topic, partition): reached for topic, partition, reached in sql.execute(select(tables.offsets))}
+def _owned_offsets(sql: Connection, owner: Owner, partitions: Collection[Partition]) -> dict[Partition, int]:
+    topics = {topic for topic, _ in partitions}
+    _check_owner(sql, owner, topics)
+    rows = sql.execute(select(tables.offsets).where(tables.offsets.c.topic.in_(topics)))
+    return {(topic, partition): reached for topic, partition, reached in rows}
 
 
-def _set_offset(sql: Connection, key: Partition, reached: int) -> None:
+def _set_offsets(sql: Connection, reached: Mapping[Partition, int]) -> None:
     offsets = tables.offsets
-    sql.execute(delete(offsets).where(offsets.c.topic == key[0], offsets.c.partition == key[1]))
-    sql.execute(insert(offsets).values(topic=key[0], partition=key[1], next_offset=reached))
+    rows = [
+        {"topic": topic, "partition": number, "next_offset": at} for (topic, number), at in reached.items()
+    ]
+    if rows:
+        same = (offsets.c.topic == bindparam("topic"), offsets.c.partition == bindparam("partition"))
+        sql.execute(delete(offsets).where(*same), rows)
+        sql.execute(insert(offsets), rows)

@@ -1,6 +1,19 @@
 """The ledger's tables as they are today. `migrations` holds the steps that lead here."""
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, ForeignKey, Integer, MetaData, String, Table
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    MetaData,
+    String,
+    Table,
+    text,
+)
 
 metadata = MetaData()
 
@@ -64,4 +77,100 @@ batch_files = Table(
     Column("kind", String, nullable=False),
     Column("events", BigInteger, nullable=False),
     Column("bytes", BigInteger, nullable=False),
+)
+
+batch_counts = Table(
+    "batch_counts",
+    metadata,
+    Column("batch", String, ForeignKey("batches.id"), primary_key=True),
+    Column("tenant", String, primary_key=True),
+    Column("pipeline", String, nullable=False),
+    Column("received", BigInteger, nullable=False),
+    Column("loaded", BigInteger, nullable=False),
+    Column("dropped", BigInteger, nullable=False),
+)
+
+_SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+parked_files = Table(
+    "parked_files",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("state", String, nullable=False),
+    Column("tenant", String, nullable=False, index=True),
+    Column("pipeline", String, nullable=False),
+    Column("event_name", String, nullable=False, index=True),
+    Column("stage", String, nullable=False),
+    Column("error_type", String, nullable=False, index=True),
+    Column("events", BigInteger, nullable=False),
+    Column("replayed", BigInteger, nullable=False),
+    Column("bytes", BigInteger, nullable=False),
+    Column("hour", BigInteger, nullable=False),
+    Column("attempts", BigInteger, nullable=False),
+    Column("mapping_edits", BigInteger, nullable=False),
+    Column("parked_at", Double, nullable=False, index=True),
+    Column("due_at", Double, nullable=False),
+    Column("first_received", Double, nullable=False),
+    Column("last_received", Double, nullable=False),
+    Column("deleted", Boolean, nullable=False),
+    Column("job", BigInteger),
+    Column("settled_at", Double),
+    Column("settled_by", String),
+    Column("rules", String, nullable=False),
+    Column("batch", String, nullable=False),
+    Column("name", String, nullable=False, index=True),
+    Column("url", String, nullable=False),
+)
+
+mappings = Table(
+    "mappings",
+    metadata,
+    Column("pipeline", String, primary_key=True),
+    Column("tenant", String, primary_key=True),
+    Column("event_name", String, primary_key=True),
+    Column("value", String, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Column("edits", BigInteger, nullable=False),
+)
+
+pipelines = Table(
+    "pipelines", metadata, Column("name", String, primary_key=True), Column("value", String, nullable=False)
+)
+
+_RUNNING, _RECURRING = text("state = 'running'"), text("recurrence IS NOT NULL")
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", _SERIAL, primary_key=True),
+    Column("kind", String, nullable=False),
+    Column("author", String, nullable=False),
+    Column("state", String, nullable=False),
+    Column("recurrence", String),
+    Column("excludes", String),
+    Column("worker", String),
+    Column("error", String),
+    Column("arguments", JSON, nullable=False),
+    Column("result", JSON, nullable=False),
+    Column("timeout", Double, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("run_at", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("lease_until", Double),
+    Column("most_attempts", BigInteger, nullable=False),
+    Column("failures", BigInteger, nullable=False),
+    Column("claims", BigInteger, nullable=False),
+    Column("done", BigInteger, nullable=False),
+    Column("total", BigInteger),
+    Index("ix_jobs_due", "state", "run_at"),
+    Index("one_running", "excludes", unique=True, sqlite_where=_RUNNING, postgresql_where=_RUNNING),
+    Index("one_recurring", "kind", unique=True, sqlite_where=_RECURRING, postgresql_where=_RECURRING),
+)
+
+workers = Table(
+    "workers",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("config", String, nullable=False),
+    Column("seen_until", Double, nullable=False),
 )

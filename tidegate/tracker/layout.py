@@ -25,6 +25,9 @@ COLUMNS = {
     "partition": "INTEGER",
     "offset": "BIGINT",
     "time_us": "BIGINT",
+    "pipeline": "VARCHAR",
+    "event_name": "VARCHAR",
+    "detail": "VARCHAR",
 }
 
 

@@ -8,7 +8,14 @@ from tidegate.tracker import layout
 
 _NAMES = ", ".join(f'"{name}"' for name in layout.COLUMNS)
 _TYPES = ", ".join(f"'{name}': '{kind}'" for name, kind in layout.COLUMNS.items())
-_PARQUET = f"SELECT {_NAMES} FROM read_parquet($parquet, hive_partitioning = false)"
+_NO_ROWS = (
+    "SELECT " + ", ".join(f'NULL::{kind} AS "{name}"' for name, kind in layout.COLUMNS.items()) + " LIMIT 0"
+)
+# By name, since a file lacks the columns that were added after it was written.
+_PARQUET = (
+    f"SELECT {_NAMES} FROM (({_NO_ROWS}) UNION ALL BY NAME "
+    "FROM read_parquet($parquet, hive_partitioning = false, union_by_name = true))"
+)
 # A crash can cut a file's last line. That line alone is left out.
 _LINES = (
     f"SELECT {_NAMES} FROM read_ndjson($lines, columns = {{{_TYPES}}}, ignore_errors = true, "

@@ -1,0 +1,214 @@
+"""The commands that send events through a pipeline: `load` and `reprocess`."""
+
+import hashlib
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from coordinator.author import author
+from coordinator.cli.jobs import NoWait, run_job, submit_only
+from coordinator.cli.options import (
+    ConfigFile,
+    EventNames,
+    Format,
+    Home,
+    Output,
+    Since,
+    Tenants,
+    Until,
+    finish,
+    ledger_of,
+    moment,
+)
+from tidegate.errors import InputError, likely_fix
+
+if TYPE_CHECKING:
+    from tidegate.installation import Installation
+    from tidegate.pipeline.definitions import Definition
+
+Flag = str | None
+
+
+def load(
+    file: Annotated[
+        Path,
+        typer.Argument(
+            metavar="FILE", help="JSON Lines or a JSON array, plain or gzip. - is standard input."
+        ),
+    ],
+    into: Annotated[
+        Flag, typer.Option(metavar="URL", help="sqlite:///PATH, postgresql://..., a folder, s3://...")
+    ] = None,
+    table: Annotated[
+        Flag, typer.Option(metavar="NAME", help="By default, the event's name, or else the file's.")
+    ] = None,
+    id_field: Annotated[
+        Flag, typer.Option("--id", metavar="FIELD", help="What identifies a row, as id, meta.id or a,b.")
+    ] = None,
+    version: Annotated[
+        Flag, typer.Option(metavar="FIELD", help="A number or a time. The highest wins.")
+    ] = None,
+    source_format: Annotated[Flag, typer.Option("--format", metavar="json|debezium|mongodb")] = None,
+    event_name: Annotated[
+        Flag, typer.Option(metavar="FIELD", help="Gives each of its values a table.")
+    ] = None,
+    time: Annotated[Flag, typer.Option(metavar="FIELD", help="When the event happened.")] = None,
+    time_format: Annotated[
+        Flag, typer.Option(metavar="FORMAT", help="Of --version and --time, as %d/%m/%Y.")
+    ] = None,
+    append: Annotated[bool, typer.Option("--append", help="A row for each event, even with --id.")] = False,
+    flatten: Annotated[bool, typer.Option("--flatten", help="A column for each nested field.")] = False,
+    strict: Annotated[bool, typer.Option("--strict", help="Add and widen no column. Park instead.")] = False,
+    pipeline: Annotated[
+        Flag, typer.Option(metavar="NAME", help="One of the config's, in place of the flags above.")
+    ] = None,
+    tenant: Annotated[str, typer.Option(metavar="NAME")] = "default",
+    again: Annotated[
+        bool, typer.Option("--again", help="If this file was loaded before, write its rows again.")
+    ] = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Send a file of events through the pipeline's four stages, without Kafka."""
+    from coordinator.views.parked import balance_view
+    from coordinator.views.text import progress
+    from tidegate.installation import Installation
+    from tidegate.jobs.kinds import reprocess_job
+    from tidegate.jobs.run import balance_in
+    from tidegate.model.codec import to_plain
+    from tidegate.model.fields import check_name
+    from tidegate.model.lake import LakeRange
+    from tidegate.pipeline import loading
+    from tidegate.stores.mappings import MappingStore
+
+    try:
+        check_name(tenant)
+    except ValueError as error:
+        raise InputError(f"--tenant: {error}.") from None
+    installation = Installation.find(config, home, needs_config=pipeline is not None)
+    flags = {
+        "id": id_field,
+        "version": version,
+        "format": source_format,
+        "event_name": event_name,
+        "time": time,
+    }
+    given: dict[str, Any] = {name: value for name, value in flags.items() if value is not None}
+    given |= {
+        name: value
+        for name, value in (("time_format", time_format), ("flatten", flatten), ("strict", strict))
+        if value
+    }
+    if into is not None or append:
+        given["destination"] = {"url": into, "mode": "append" if append else None}
+    definition = (
+        _configured(installation, pipeline, given) if pipeline else _made_up(installation, given, table)
+    )
+    definition.outlet(tenant, installation.config.aws)  # a wrong URL is refused before the file is read
+    name = table or file.name.partition(".")[0].strip("-") or "events"
+
+    with (
+        progress(f"Loading {file}") as show,
+        loading.spooled(file, lambda done: show(done / 10)) as spooled,
+        ledger_of(installation) as database,
+    ):
+        if not pipeline:
+            MappingStore(database).save_pipeline(definition.name, definition.pipeline)
+        loaded = loading.load(
+            installation, database, definition, spooled, tenant, name, lambda done: show(0.1 + 0.9 * done)
+        )
+    balance, notes = loaded.balance, []
+    if loaded.earlier and again:
+        wanted = LakeRange(pipeline=definition.name, tenants=(tenant,), topics=(loaded.topic,))
+        with ledger_of(installation) as database:
+            balance = balance_in(run_job(installation, database, reprocess_job(wanted, author())).result)
+    elif loaded.earlier:
+        notes.append(
+            f"An earlier load received {loaded.earlier:,} of its events. --again writes those again."
+        )
+    value = {**to_plain(balance), "received_earlier": loaded.earlier, "pipeline": definition.name}
+    view = balance_view("Received", balance, loaded.failures, loaded.examples, notes)
+    finish(output, value, view, findings=bool(balance.parked or balance.missing))
+
+
+def _configured(installation: "Installation", name: str, given: dict[str, Any]) -> "Definition":
+    from tidegate.pipeline.definitions import Definition
+
+    known = installation.config.pipelines
+    if name not in known:
+        raise InputError(f"{installation.config_file} has no pipeline '{name}'. {likely_fix(name, known)}")
+    if given:
+        raise InputError(f"--pipeline takes the {next(iter(given))} from the config, so leave that flag out.")
+    return Definition(name, known[name], installation.folder)
+
+
+def _made_up(installation: "Installation", given: dict[str, Any], table: str | None) -> "Definition":
+    """Named after its flags, so the same command finds the same mappings, and a replay its settings."""
+    from tidegate.model.documents import Document
+    from tidegate.model.pipelines import Pipeline
+    from tidegate.pipeline.definitions import Definition
+
+    if not given.get("destination", {}).get("url"):
+        raise InputError("Say where the rows go, with --into URL or --pipeline NAME.")
+    template = "{event}" if table is None else table
+    pipeline = Document("On the command line", given | {"table": template}).check(Pipeline)
+    settings = pipeline.model_dump_json(
+        exclude={"strict": True, "destination": {"password"}}, exclude_defaults=True
+    )
+    label = re.sub(r"\W+", "_", table or "events", flags=re.ASCII)[:40]
+    return Definition(
+        f"load-{label}-{hashlib.sha256(settings.encode()).hexdigest()[:6]}", pipeline, installation.folder
+    )
+
+
+def reprocess(
+    since: Since = None,
+    until: Until = None,
+    everything: Annotated[bool, typer.Option("--all", help="From the lake's beginning.")] = False,
+    pipeline: Annotated[Flag, typer.Option(metavar="NAME", help="Needed if there are several.")] = None,
+    tenant: Tenants = None,
+    event_name: EventNames = None,
+    no_wait: NoWait = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Run a time range from the raw lake through today's transformations."""
+    from coordinator.views.parked import balance_view
+    from tidegate.installation import Installation
+    from tidegate.jobs.kinds import reprocess_job
+    from tidegate.jobs.run import balance_in
+    from tidegate.model.codec import to_plain
+    from tidegate.model.lake import LakeRange
+    from tidegate.pipeline.definitions import definition_named, definitions
+
+    if not (since or everything):
+        raise InputError("Say from when, as --since 2h or --since 2026-01-05, or give --all.")
+    installation = Installation.find(config, home, needs_config=False)
+    start, end = moment("--since", since), moment("--until", until)
+    if start is not None and end is not None and end <= start:
+        raise InputError("--until is not after --since.")
+    with ledger_of(installation) as database:
+        known = definitions(installation, database)
+        if pipeline is None and len(known) != 1:
+            raise InputError(f"Name a pipeline with --pipeline. {likely_fix('', known)}")
+        name = definition_named(pipeline or next(iter(known)), known).name
+        wanted = LakeRange(
+            pipeline=name,
+            since=start,
+            until=end,
+            tenants=tuple(tenant or ()),
+            event_names=tuple(event_name or ()),
+        )
+        if no_wait:
+            return submit_only(installation, database, reprocess_job(wanted, author()), output)
+        job = run_job(installation, database, reprocess_job(wanted, author()))
+    balance, left = balance_in(job.result), job.result["left_parked"]
+    notes = [f"Left out {left:,} that are parked or were discarded."] if left else []
+    value = {**to_plain(balance), "left_out": left, "job": job.id}
+    return finish(
+        output, value, balance_view("Reprocessed", balance, notes=notes), findings=bool(balance.parked)
+    )

@@ -1,0 +1,270 @@
+"""`tidegate parked`: looking at parked events, and replaying or discarding them."""
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coordinator.author import author
+from coordinator.cli.jobs import NoWait, run_job, submit_only
+from coordinator.cli.options import (
+    ConfigFile,
+    EventNames,
+    Format,
+    Home,
+    Output,
+    Since,
+    Tenants,
+    Until,
+    command_group,
+    finish,
+    ledger_of,
+    moment,
+)
+from tidegate.errors import InputError, likely_fix
+
+if TYPE_CHECKING:
+    from tidegate.installation import Installation
+    from tidegate.model.parked import Selection
+
+app = command_group("List, read, replay and discard events that failed.")
+
+Pipelines = Annotated[list[str] | None, typer.Option("--pipeline", metavar="NAME")]
+Stages = Annotated[list[str] | None, typer.Option("--stage", metavar="NAME")]
+ErrorTypes = Annotated[list[str] | None, typer.Option("--error-type", metavar="NAME")]
+Everything = Annotated[
+    bool, typer.Option("--all", help="Everything that is parked. Needed if there is no filter.")
+]
+Limit = Annotated[int, typer.Option("-n", "--limit", min=1, metavar="N", help="At most so many.")]
+
+
+def _chosen(context: typer.Context) -> "tuple[Installation, Selection]":
+    """Every command here has the same filters, and each of those can be given several times."""
+    from tidegate.installation import Installation
+    from tidegate.model.balance import STAGES
+    from tidegate.model.parked import Cause, Selection
+
+    given = context.params
+    for stage in set(given["stage"] or ()).difference(STAGES):
+        raise InputError(f"--stage: there is no stage '{stage}'. {likely_fix(stage, STAGES)}")
+    times = {name: moment(f"--{name}", given[name]) for name in ("since", "until")}
+    selection = Selection(**{name: tuple(given[name] or ()) for name in Cause._fields}, **times)  # type: ignore[arg-type]
+    if given.get("everything") is False and selection == Selection() and not given.get("preview"):
+        raise InputError("Say which events, with a filter such as --tenant or --error-type, or give --all.")
+    paths = (given[name] and Path(given[name]) for name in ("config", "home"))
+    return Installation.find(*paths, needs_config=False), selection
+
+
+@app.command("list")
+def list_groups(
+    context: typer.Context,
+    tenant: Tenants = None,
+    pipeline: Pipelines = None,
+    event_name: EventNames = None,
+    stage: Stages = None,
+    error_type: ErrorTypes = None,
+    since: Since = None,
+    until: Until = None,
+    hourly: Annotated[
+        bool, typer.Option("--hourly", help="A line for each hour in which they were parked.")
+    ] = False,
+    limit: Limit = 1000,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Parked events by group, the largest first."""
+    from coordinator.views.parked import groups_view
+    from tidegate.model.codec import to_plain
+    from tidegate.stores.parked import ParkedStore
+
+    (installation, selection), groups = _chosen(context), []
+    if installation.has_ledger:
+        with ledger_of(installation) as database:
+            groups = ParkedStore(database).groups(selection, limit + 1, hourly=hourly)
+    if len(groups) > limit:
+        print(f"These are the {limit:,} largest groups. Filter, or raise --limit.", file=sys.stderr)
+    shown = groups[:limit]
+    finish(
+        output,
+        list(map(to_plain, shown)),
+        groups_view(shown, installation) if output is Format.TEXT else "",
+        findings=bool(groups),
+    )
+
+
+@app.command()
+def show(
+    context: typer.Context,
+    tenant: Tenants = None,
+    pipeline: Pipelines = None,
+    event_name: EventNames = None,
+    stage: Stages = None,
+    error_type: ErrorTypes = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Limit = 10,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """The first events, each with its error and its content."""
+    import json
+    from itertools import islice
+
+    from coordinator.views.parked import events_view
+    from tidegate.parking.reading import parked_lines
+
+    installation, selection = _chosen(context)
+    lines = (line.as_py() for own in parked_lines(installation, selection) for line in own)
+    events = list(map(json.loads, islice(lines, limit)))
+    finish(output, events, events_view(events), findings=bool(events))
+
+
+@app.command()
+def download(
+    context: typer.Context,
+    file: Annotated[
+        Path,
+        typer.Argument(metavar="FILE", help="JSON Lines, as gzip if it ends in .gz. - is standard output."),
+    ],
+    tenant: Tenants = None,
+    pipeline: Pipelines = None,
+    event_name: EventNames = None,
+    stage: Stages = None,
+    error_type: ErrorTypes = None,
+    since: Since = None,
+    until: Until = None,
+    original: Annotated[
+        bool, typer.Option("--original", help="Only each event's own bytes, to mend and `load`.")
+    ] = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Copy parked events into one file. They stay parked."""
+    from coordinator.views.text import progress
+    from tidegate.model.units import say_count
+    from tidegate.parking.reading import copy_parked, new_file
+
+    installation, selection = _chosen(context)
+    if str(file) == "-":
+        if output is Format.JSON:
+            raise InputError("The events go to standard output, so -o json cannot.")
+        copy_parked(installation, selection, sys.stdout.buffer, original=original)
+        return
+    with progress("Downloading") as shown, new_file(file) as target:
+        events = copy_parked(installation, selection, target, original=original, show=shown)
+    finish(output, {"events": events, "file": str(file)}, f"Wrote {say_count(events, 'event')} to {file}.")
+
+
+@app.command()
+def replay(
+    context: typer.Context,
+    everything: Everything = False,
+    tenant: Tenants = None,
+    pipeline: Pipelines = None,
+    event_name: EventNames = None,
+    stage: Stages = None,
+    error_type: ErrorTypes = None,
+    since: Since = None,
+    until: Until = None,
+    rate: Annotated[
+        float | None, typer.Option(min=0.001, max=1e9, metavar="N", help="At most so many events a second.")
+    ] = None,
+    preview: Annotated[
+        bool, typer.Option("--preview", help="Say how many would pass now, and change nothing.")
+    ] = False,
+    no_wait: NoWait = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Send parked events through their pipeline again, in the order in which they were written."""
+    from coordinator.views.parked import balance_view
+    from coordinator.views.text import progress
+    from tidegate.jobs.kinds import replay_job
+    from tidegate.jobs.run import balance_in
+    from tidegate.model.balance import Balance
+    from tidegate.model.codec import to_plain
+    from tidegate.stores.parked import ParkedStore
+
+    installation, selection = _chosen(context)
+    with ledger_of(installation) as database:
+        store = ParkedStore(database)
+        events, fixed = store.count(selection)
+        if not events:
+            return finish(output, Balance(), "Nothing that is parked matches.")
+        if preview:
+            from tidegate.parking import replay as replaying
+
+            with progress("Previewing") as shown:
+                found = replaying.preview(installation, database, selection, shown)
+            view = balance_view(
+                "A replay would take", found.balance, found.failures, found.examples, ["Nothing was changed."]
+            )
+            return finish(
+                output,
+                {**to_plain(found.balance), "preview": True},
+                view,
+                findings=bool(found.balance.parked),
+            )
+        if no_wait:
+            return submit_only(installation, database, replay_job(selection, author(), rate=rate), output)
+        job = run_job(installation, database, replay_job(selection, author(), rate=rate))
+        left, _ = store.count(fixed)
+    balance = balance_in(job.result)
+    notes = [f"Another job is replaying {left:,} more. See `tidegate jobs`."] if left else []
+    return finish(
+        output,
+        {**to_plain(balance), "job": job.id},
+        balance_view("Replayed", balance, notes=notes),
+        findings=bool(balance.parked),
+    )
+
+
+@app.command()
+def discard(
+    context: typer.Context,
+    everything: Everything = False,
+    tenant: Tenants = None,
+    pipeline: Pipelines = None,
+    event_name: EventNames = None,
+    stage: Stages = None,
+    error_type: ErrorTypes = None,
+    since: Since = None,
+    until: Until = None,
+    yes: Annotated[bool, typer.Option("-y", "--yes", help="Do not ask.")] = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Give up on parked events. Their files are only marked, and the clean-up deletes them later."""
+    from tidegate.model.balance import Balance
+    from tidegate.model.units import say_count, say_duration
+    from tidegate.stores.parked import ParkedStore
+
+    installation, selection = _chosen(context)
+    with ledger_of(installation) as database:
+        store = ParkedStore(database)
+        events, selection = store.count(selection)
+        if not events:
+            return finish(output, Balance(), "Nothing that is parked matches.")
+        if not yes:
+            if not sys.stdin.isatty():
+                raise InputError(f"This would discard {say_count(events, 'event')}. Add --yes to go ahead.")
+            typer.confirm(
+                f"Discard {say_count(events, 'event')}? They can then never be replayed.",
+                abort=True,
+                err=True,
+            )
+        discarded = store.discard(selection, author(), time.time())
+    kept = say_duration(installation.config.jobs.keep_settled)
+    text = f"Discarded {say_count(discarded, 'event')}. The files stay for {kept}."
+    if held := events - discarded:
+        text += f" A job is replaying {held:,} more, so those were left."
+    return finish(
+        output, Balance(received=events, discarded=discarded, parked=held), text, findings=bool(held)
+    )

@@ -1,0 +1,87 @@
+"""A PostgreSQL server whose data goes when it does. For tests and benchmarks."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import uuid
+from pathlib import Path
+
+import psycopg
+
+from coordinator.sandbox.process import LOOPBACK, Background
+from tidegate.agent.warden import Warden
+from tidegate.downloads.conda import conda_prefix
+
+USER, PASSWORD = "tidegate", "p@ss/word"
+NOBODY = 65534
+_AS_NOBODY = f"import os, sys; os.setgid({NOBODY}); os.setuid({NOBODY}); os.execv(sys.argv[1], sys.argv[1:])"
+
+
+class PostgreSQLServer:
+    def __init__(self, folder: Path, port: int, *, durable: bool = False) -> None:
+        """It refuses to run as root. It then runs as nobody, from a copy that nobody can reach."""
+        self._folder, self._port, self._durable = folder, port, durable
+        self._own = Path(tempfile.mkdtemp(prefix="tidegate-postgresql-"))
+        self._prefix, self._as_user = conda_prefix("postgresql"), []
+        (self._own / "password").write_text(PASSWORD)
+        if os.geteuid() == 0:
+            shutil.copytree(self._prefix, self._own / "programs", symlinks=True, copy_function=_link_or_copy)
+            os.chown(self._own, NOBODY, NOBODY)
+            self._prefix, self._as_user = self._own / "programs", [sys.executable, "-c", _AS_NOBODY]
+        # A language's order of text, as most real databases have, and not the bytes' order.
+        order = ("--locale=C", "--locale-provider=icu", "--icu-locale=en-US", "--encoding=UTF8")
+        login = (f"--username={USER}", f"--pwfile={self._own / 'password'}", "--auth=scram-sha-256")
+        initdb = self._command("initdb", "--no-sync", *order, *login)
+        subprocess.run(initdb, cwd=self._own, check=True, capture_output=True, timeout=120)
+
+    def start(self, warden: Warden | None) -> Background:
+        settings = {
+            "listen_addresses": LOOPBACK,
+            "port": self._port,
+            "unix_socket_directories": "",
+            "fsync": "on" if self._durable else "off",
+            "max_wal_size": "4GB",
+        }
+        (self._own / "data" / "postmaster.pid").unlink(missing_ok=True)  # a killed one leaves it
+        command = self._command("postgres", *(f"--{name}={value}" for name, value in settings.items()))
+        return Background.start("postgresql", command, self._folder, warden)
+
+    def ready(self) -> bool:
+        try:
+            self.connect().close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+    def url(self, database: str) -> str:
+        return f"postgresql://{USER}@{LOOPBACK}:{self._port}/{database}"
+
+    def connect(self, database: str = "postgres") -> psycopg.Connection:
+        return psycopg.connect(self.url(database), password=PASSWORD, autocommit=True, connect_timeout=5)
+
+    def create_database(self, name: str | None = None) -> str:
+        name = name or f"d{uuid.uuid4().hex[:12]}"
+        with self.connect() as sql:
+            sql.execute(f'CREATE DATABASE "{name}"')
+        return name
+
+    def remove(self) -> None:
+        shutil.rmtree(self._own, ignore_errors=True)
+
+    def _command(self, program: str, *arguments: str) -> list[str]:
+        return [
+            *self._as_user,
+            str(self._prefix / "bin" / program),
+            "-D",
+            str(self._own / "data"),
+            *arguments,
+        ]
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)

@@ -1,0 +1,144 @@
+"""What a destination is given, and what it must do."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar, NamedTuple
+
+import pyarrow as pa
+
+from tidegate.errors import TidegateError
+from tidegate.model.connections import AwsSettings
+from tidegate.model.mappings import Column, ColumnType
+
+ID, TENANT, VERSION, TIME = "tg_id", "tg_tenant", "tg_version", "tg_time"
+POSITION, RECEIVED, OPERATION, PATCH = "tg_position", "tg_received", "tg_operation", "tg_patch"
+WRITTEN = "tg_written"
+DELETED = "tg_deleted"
+"""The table in which a delete leaves its version."""
+
+_ALWAYS = (
+    *(Column(name, "text") for name in (ID, TENANT, VERSION, POSITION)),
+    *(Column(name, "timestamp") for name in (TIME, RECEIVED)),
+)
+CHANGE_COLUMNS = (*_ALWAYS, Column(OPERATION, "text"), Column(PATCH, "text"))
+ARROW_TYPES: dict[ColumnType, pa.DataType] = {
+    "unknown": pa.null(),
+    "boolean": pa.bool_(),
+    "integer": pa.int64(),
+    "double": pa.float64(),
+    "decimal": pa.string(),  # no Arrow decimal holds every JSON number
+    "timestamp": pa.timestamp("us", "UTC"),
+    "date": pa.date32(),
+    "json": pa.string(),
+    "text": pa.string(),
+}
+
+
+class RejectedError(TidegateError):
+    """At least one of the rows cannot be stored. The pipeline finds which, and parks those alone."""
+
+    def __init__(self, message: str, error_type: str = "rejected") -> None:
+        super().__init__(message)
+        self.error_type = error_type
+
+
+class TableChangedError(TidegateError):
+    """A column's type is not what the mapping says. The pipeline describes the table, and writes again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Target:
+    """One tenant's destination, as configured."""
+
+    url: str
+    password: str | None = field(default=None, repr=False)
+    timeout: float = 30.0
+    options: Mapping[str, str] = field(default_factory=dict)
+    aws: AwsSettings = field(default_factory=AwsSettings)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table:
+    name: str
+    tenant: str
+    columns: tuple[Column, ...]
+    """Those of the events' fields."""
+    append: bool
+
+    @property
+    def key(self) -> tuple[str, str]:
+        """The time is in it because a topic that is made again repeats its positions."""
+        return (POSITION, RECEIVED) if self.append else (TENANT, ID)
+
+    @property
+    def stored_columns(self) -> tuple[Column, ...]:
+        return (*self.columns, *(CHANGE_COLUMNS if self.append else (*_ALWAYS, Column(WRITTEN, "text"))))
+
+
+class Existing(NamedTuple):
+    """A table that is there already."""
+
+    types: Mapping[str, ColumnType]
+    ours: bool
+    """The pipeline made it. The columns of any other table keep their types."""
+
+
+class Destination(ABC):
+    """One is made for each task, and called by one thread at a time. Making it must not connect.
+
+    Raise `ServiceError` if it cannot be reached, and `RefusedError` if it refuses a whole table.
+    """
+
+    batch_size: ClassVar[int] = 10_000
+    batch_age: ClassVar[float] = 5.0
+    upserts: ClassVar[bool] = False
+    widens: ClassVar[bool] = True
+    """If not, a field that outgrows its column gets a new one."""
+    longest_name: ClassVar[int] = 63
+    """In bytes."""
+    stored_as: ClassVar[Mapping[ColumnType, ColumnType]] = {}
+    """The types that `describe` reports as another."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @abstractmethod
+    def write(self, table: Table, rows: pa.Table) -> None:
+        """Store the rows, adding the table and its columns if need be. The same rows may come again."""
+
+    def rehearse(self, table: Table, rows: pa.Table) -> None:  # noqa: B027
+        """Raise what `write` would, and store nothing. For `parked replay --preview`."""
+
+    def check(self) -> None:  # noqa: B027
+        """Raise if a write would surely fail."""
+
+    def describe(self, table: str) -> Existing | None:
+        """None if there is no such table, or if tables have no schema."""
+        return None
+
+    def widen(self, table: str, column: str, old: ColumnType, new: ColumnType) -> None:
+        """Change the type of a column that `describe` lists. Refuse if that would change a value."""
+        raise NotImplementedError(f"{type(self).__name__} describes tables, so it must widen them too.")
+
+    def close(self) -> None:  # noqa: B027
+        """Let go of any connection."""
+
+    @classmethod
+    def allowed_name(cls, name: str) -> str:
+        """The closest name that a table or a column can have. Length and clashes are seen to elsewhere."""
+        return re.sub(r"[\x00-\x1f]", "_", name) or "_"
+
+    @classmethod
+    def agrees(cls, mapped: ColumnType, found: ColumnType) -> bool:
+        return found in ("unknown", mapped, cls.stored_as.get(mapped))
+
+    @classmethod
+    def absent_columns(cls, table: Table, found: Mapping[str, ColumnType]) -> list[Column]:
+        """The columns that must be added before a write."""
+        for each in table.columns:
+            # A column that has only nulls to write takes them whatever its type.
+            if each.name in found and each.type != "unknown" and not cls.agrees(each.type, found[each.name]):
+                raise TableChangedError(f"{table.name}.{each.name} is {found[each.name]}, not {each.type}.")
+        return [each for each in table.stored_columns if each.name not in found]

@@ -1,0 +1,69 @@
+"""A destination whose every call ends in time, and fails only in the ways that the pipeline knows."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import TypeVar
+
+from tidegate.destinations.base import Destination, RejectedError, TableChangedError, Target
+from tidegate.destinations.registry import kind_of
+from tidegate.errors import InputError, RefusedError, ServiceError
+from tidegate.model.units import say_duration
+
+T = TypeVar("T")
+FIRST_WAIT, LONGEST_WAIT = 0.2, 5.0
+
+
+class UnavailableError(ServiceError):
+    """The destination has failed for as long as it is retried."""
+
+
+class Guarded:
+    def __init__(self, target: Target, retry_for: float = 0.0) -> None:
+        self.kind = kind_of(target.url)
+        self._target, self._retry_for = target, retry_for
+        self._destination: Destination | None = None
+
+    def call(self, action: Callable[[Destination], T]) -> T:
+        give_up_at, wait = time.monotonic() + self._retry_for, FIRST_WAIT
+        while True:
+            try:
+                return self._within_the_timeout(action)
+            except (RejectedError, TableChangedError, RefusedError, InputError):
+                raise
+            except (ServiceError, OSError) as error:
+                if time.monotonic() + wait > give_up_at:
+                    raise UnavailableError(str(error)) from error
+            except Exception as error:  # a third party's fault must not stop the other tenants either
+                raise RefusedError(f"{self._target.url} raised {type(error).__name__}: {error}") from error
+            time.sleep(wait)
+            wait = min(2 * wait, LONGEST_WAIT)
+
+    def close(self) -> None:
+        if self._destination:
+            with suppress(Exception):
+                self._within_the_timeout(lambda destination: destination.close())
+
+    def _within_the_timeout(self, action: Callable[[Destination], T]) -> T:
+        """On a thread, since a client's own time-outs rarely cover a server that has frozen."""
+        destination = self._destination = self._destination or self.kind(self._target)
+        outcome: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                outcome.set_result(action(destination))
+            except Exception as error:
+                outcome.set_exception(error)
+
+        thread = threading.Thread(target=run, name="destination", daemon=True)
+        thread.start()
+        thread.join(self._target.timeout)
+        if not outcome.done():
+            self._destination = None  # that one is still in use
+            outcome.add_done_callback(lambda _: destination.close())
+            raise ServiceError(
+                f"{self._target.url} did not answer within {say_duration(self._target.timeout)}."
+            )
+        return outcome.result()

@@ -1,0 +1,315 @@
+"""PostgreSQL: COPY into a temporary table, then merge from it."""
+
+import hashlib
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.rows import dict_row
+from pyarrow import csv
+
+from tidegate.destinations.base import (
+    ARROW_TYPES,
+    DELETED,
+    ID,
+    OPERATION,
+    PATCH,
+    POSITION,
+    TENANT,
+    VERSION,
+    WRITTEN,
+    Destination,
+    Existing,
+    RejectedError,
+    Table,
+)
+from tidegate.destinations.merging import AS_STORED, Row, is_deleted, merge
+from tidegate.destinations.sql import DELETED_TABLE, EXACT_IN_A_DOUBLE, listed, on_conflict_replace, quoted
+from tidegate.errors import RefusedError, ServiceError, TidegateError
+from tidegate.model.mappings import ColumnType
+
+CONNECT_SECONDS = 3
+_DECLARED: dict[ColumnType, str] = {
+    "unknown": "text",
+    "boolean": "boolean",
+    "integer": "bigint",
+    "double": "double precision",
+    "decimal": "numeric",
+    "timestamp": "timestamp with time zone",
+    "date": "date",
+    "json": "jsonb",
+    "text": "text",
+}
+_MEANING: dict[str, ColumnType] = {
+    "bool": "boolean",
+    **dict.fromkeys(("int2", "int4", "int8"), "integer"),
+    **dict.fromkeys(("float4", "float8"), "double"),
+    "numeric": "decimal",
+    **dict.fromkeys(("timestamp", "timestamptz"), "timestamp"),
+    "date": "date",
+    **dict.fromkeys(("json", "jsonb"), "json"),
+}
+_COLUMNS = """
+    SELECT attname, typname, format_type(atttypid, atttypmod),
+           EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey))
+    FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
+    WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_BYTEWISE = 'COLLATE "C"'
+_SAME_ROW = f"old.{TENANT} = new.{TENANT} AND old.{ID} = new.{ID}"
+_OLD_IS_NEWER = f"old.{VERSION} > new.{VERSION} {_BYTEWISE}"
+
+
+class _Found(NamedTuple):
+    type: ColumnType
+    declared: str
+    in_key: bool
+
+
+class PostgreSQL(Destination):
+    batch_size = 50_000
+    upserts = True
+    stored_as: ClassVar[Mapping[ColumnType, ColumnType]] = {"unknown": "text"}
+
+    @classmethod
+    def allowed_name(cls, name: str) -> str:
+        taken = name in ("ctid", "xmin", "xmax", "cmin", "cmax", "tableoid") or name.startswith("pg_")
+        return f"_{name}" if taken else super().allowed_name(name)
+
+    def check(self) -> None:
+        with self._transaction() as sql:
+            if sql.execute("SHOW transaction_read_only").fetchone() == ("on",):
+                raise ServiceError(f"{self.target.url} is read-only.")
+
+    def describe(self, table: str) -> Existing | None:
+        with self._transaction():
+            found = self._columns(table)
+        ours = any(name in found and found[name].in_key for name in (ID, POSITION))
+        return Existing({name: each.type for name, each in found.items()}, ours) if found else None
+
+    def widen(self, table: str, column: str, old: ColumnType, new: ColumnType) -> None:
+        name, wider = quoted(column), _DECLARED[new]
+        with self._transaction() as sql:
+            sql.execute(f"LOCK TABLE {quoted(table)}")
+            at_risk = None
+            if old == "unknown" and new != "text":
+                at_risk = f"{name} IS NOT NULL"
+            elif new == "double":
+                at_risk = f"{name} NOT BETWEEN {-EXACT_IN_A_DOUBLE} AND {EXACT_IN_A_DOUBLE}"
+            if at_risk and sql.execute(f"SELECT FROM {quoted(table)} WHERE {at_risk} LIMIT 1").rowcount:
+                raise RefusedError(f"{table}.{column} holds values that would not survive as {new}.")
+            # Through text, as the direct cast of a double keeps only 15 digits.
+            value = f"to_json({name}) #>> '{{}}'" if old == "timestamp" else f"{name}::text"
+            sql.execute(f"ALTER TABLE {quoted(table)} ALTER {name} TYPE {wider} USING ({value})::{wider}")
+
+    def write(self, table: Table, rows: pa.Table) -> None:
+        self._prepare(table)
+        if table.append:
+            with self._transaction() as sql:
+                values = self._copy(table, rows)
+                sql.execute(f"{_insert(table)} SELECT {values} FROM tg_new {on_conflict_replace(table)}")
+            return
+        partial = pc.or_(pc.equal(rows[OPERATION], "patch"), pc.starts_with(rows[VERSION], AS_STORED))
+        intricate = pc.is_in(rows[ID], rows[ID].filter(partial))
+        late = self._merge_images(table, rows.filter(pc.invert(intricate)))
+        if rest := rows.filter(pc.or_(intricate, pc.is_in(rows[ID], pa.array(late, pa.string())))):
+            self._merge_one_by_one(table, rest)
+
+    def rehearse(self, table: Table, rows: pa.Table) -> None:
+        with self._transaction():
+            self.write(table, rows)
+            raise psycopg.Rollback
+
+    def close(self) -> None:
+        if "_sql" in vars(self):
+            vars(self).pop("_sql").close()
+
+    def _merge_images(self, table: Table, rows: pa.Table) -> list[str]:
+        """Whole rows and deletes. Returns the ids whose patched rows may hold parts older than these."""
+        if not rows:
+            return []
+        name, deletes = quoted(table.name), pc.any(pc.equal(rows[OPERATION], "delete")).as_py()
+        newest = f"(SELECT DISTINCT ON ({ID}) * FROM tg_new ORDER BY {ID}, {VERSION} DESC) AS new"
+        with self._transaction() as sql:
+            values = self._copy(table, rows)
+            # Upserts guard each other by row. A delete must not pass between another task's look and write.
+            self._lock(table.name, shared=not deletes)
+            late = sql.execute(
+                f"DELETE FROM tg_new AS new USING {name} AS old "
+                f"WHERE {_SAME_ROW} AND old.{WRITTEN} IS NOT NULL AND {_OLD_IS_NEWER} RETURNING new.{ID}"
+            ).fetchall()
+            if deletes:
+                sql.execute(
+                    f"INSERT INTO {DELETED} AS old SELECT $1, {TENANT}, {ID}, {VERSION} FROM {newest} "
+                    f"WHERE {OPERATION} = 'delete' ON CONFLICT (table_name, {TENANT}, {ID}) DO UPDATE "
+                    f"SET {VERSION} = greatest(old.{VERSION} {_BYTEWISE}, excluded.{VERSION})",
+                    [table.name],
+                )
+                sql.execute(
+                    f"DELETE FROM {name} AS old USING {newest} "
+                    f"WHERE {_SAME_ROW} AND new.{OPERATION} = 'delete' AND NOT {_OLD_IS_NEWER}"
+                )
+            # In the order of their ids, so that two tasks cannot deadlock.
+            sql.execute(
+                f"{_insert(table)} SELECT {values} FROM {newest} WHERE {OPERATION} <> 'delete' "
+                f"AND NOT EXISTS (SELECT FROM {DELETED} AS old "
+                f"WHERE table_name = $1 AND {_SAME_ROW} AND {_OLD_IS_NEWER}) "
+                f"ORDER BY {ID} {on_conflict_replace(table)} "
+                f"WHERE old.{VERSION} <= excluded.{VERSION} {_BYTEWISE}",
+                [table.name],
+            )
+        return [key for (key,) in late]
+
+    def _merge_one_by_one(self, table: Table, rows: pa.Table) -> None:
+        name, these = quoted(table.name), f"{TENANT} = $1 AND {ID} = ANY ($2)"
+        with self._transaction() as sql:
+            self._lock(table.name, shared=False)
+            merged = merge(table, self._stored(table, rows[ID].to_pylist()), rows.to_pylist())
+            if gone := {key: row[VERSION] for key, row in merged.items() if is_deleted(row)}:
+                sql.execute(f"DELETE FROM {name} WHERE {these}", [table.tenant, list(gone)])
+                sql.execute(
+                    f"INSERT INTO {DELETED} SELECT $1, $2, * FROM unnest($3::text[], $4::text[]) "
+                    f"ON CONFLICT (table_name, {TENANT}, {ID}) DO UPDATE SET {VERSION} = excluded.{VERSION}",
+                    [table.name, table.tenant, list(gone), list(gone.values())],
+                )
+            schema = pa.schema((each.name, ARROW_TYPES[each.type]) for each in table.stored_columns)
+            kept = pa.Table.from_pylist([row for row in merged.values() if not is_deleted(row)], schema)
+            sql.execute(
+                f"{_insert(table)} SELECT {self._copy(table, kept)} FROM tg_new {on_conflict_replace(table)}"
+            )
+
+    def _stored(self, table: Table, ids: list[str]) -> dict[str, Row]:
+        def as_given(name: str, kind: ColumnType) -> str:
+            if kind == "unknown":
+                return f"NULL AS {name}"
+            return f"{name}::text" + ("" if ARROW_TYPES[kind] == pa.string() else f"::{_DECLARED[kind]}")
+
+        columns = ", ".join(as_given(quoted(each.name), each.type) for each in table.stored_columns)
+        these, cursor = f"{TENANT} = $1 AND {ID} = ANY ($2)", self._sql.cursor(row_factory=dict_row)
+        gone = f"SELECT {ID}, {VERSION} FROM {DELETED} WHERE {these} AND table_name = $3"
+        found = cursor.execute(gone, [table.tenant, ids, table.name]).fetchall()
+        found += cursor.execute(
+            f"SELECT {columns} FROM {quoted(table.name)} WHERE {these}", [table.tenant, ids]
+        )
+        return {row[ID]: row for row in found}
+
+    def _copy(self, table: Table, rows: pa.Table) -> str:
+        """Fill `tg_new`. Returns its columns, as the table takes them."""
+        types = {each.name: _DECLARED[each.type] for each in table.stored_columns}
+        given = (
+            {OPERATION: "text", PATCH: "text"}
+            | types
+            | {ID: f"text {_BYTEWISE}", VERSION: f"text {_BYTEWISE}"}
+        )
+        columns = ", ".join(f"{quoted(name)} {declared}" for name, declared in given.items())
+        self._sql.execute("DROP TABLE IF EXISTS pg_temp.tg_new")  # a rehearsal does not commit between merges
+        self._sql.execute(f"CREATE TEMPORARY TABLE tg_new ({columns}) ON COMMIT DROP")
+        text = pa.BufferOutputStream()
+        csv.write_csv(rows, text, csv.WriteOptions(include_header=False))
+        with self._sql.cursor().copy(f"COPY tg_new ({listed(rows.column_names)}) FROM STDIN CSV") as copy:
+            copy.write(memoryview(text.getvalue()))
+        # Until this lock is held, the types can still change.
+        self._sql.execute(f"LOCK TABLE {quoted(table.name)} IN ROW EXCLUSIVE MODE")
+        found, values = self._columns(table.name), []
+        self.absent_columns(table, {name: each.type for name, each in found.items()})
+        for name, declared in types.items():
+            values.append(own := quoted(name))
+            if name in found and found[name].declared != declared:
+                values[-1] = f"{own}::{found[name].declared}"
+                changed = f"SELECT FROM tg_new WHERE {values[-1]}::text::{declared} <> {own} LIMIT 1"
+                if self._sql.execute(changed).rowcount:
+                    raise RejectedError(
+                        f"{name} is {found[name].declared}, and would change the value.", "type_mismatch"
+                    )
+        return ", ".join(values)
+
+    def _prepare(self, table: Table) -> None:
+        """In a transaction of its own, so that a rejected row does not undo it."""
+        name = quoted(table.name)
+        with self._transaction() as sql:
+            if not table.append and not self._columns(DELETED):
+                self._lock(DELETED, shared=False)
+                sql.execute(DELETED_TABLE)
+            if {each.name for each in table.stored_columns} <= self._columns(table.name).keys():
+                return
+            self._lock(table.name, shared=False)
+            found = {name: each.type for name, each in self._columns(table.name).items()}
+            absent = self.absent_columns(table, found)
+            declared = [
+                f"{quoted(each.name)} {_DECLARED[each.type]}"
+                + (f" {_BYTEWISE}" if each.name in (ID, TENANT, VERSION, POSITION) else "")
+                for each in absent
+            ]
+            if not found:
+                sql.execute(f"CREATE TABLE {name} ({', '.join(declared)}, PRIMARY KEY ({listed(table.key)}))")
+                if not table.append:
+                    sql.execute(f"DELETE FROM {DELETED} WHERE table_name = $1", [table.name])
+            elif absent:
+                sql.execute(f"ALTER TABLE {name} {', '.join(f'ADD {each}' for each in declared)}")
+                if any(each.name in table.key for each in absent):
+                    sql.execute(f"CREATE UNIQUE INDEX ON {name} ({listed(table.key)})")
+
+    def _columns(self, table: str) -> dict[str, _Found]:
+        found = self._sql.execute(_COLUMNS, [quoted(table)])
+        return {name: _Found(_MEANING.get(kind, "text"), *rest) for name, kind, *rest in found}
+
+    def _lock(self, table: str, *, shared: bool) -> None:
+        key = int.from_bytes(hashlib.sha256(f"tidegate {table}".encode()).digest()[:7])
+        self._sql.execute(f"SELECT pg_advisory_xact_lock{'_shared' if shared else ''}({key})")
+
+    @cached_property
+    def _sql(self) -> psycopg.Connection[Any]:
+        limit = math.ceil(self.target.timeout * 1000)
+        settings = {
+            "statement_timeout": limit,
+            "idle_in_transaction_session_timeout": limit,
+            "TimeZone": "UTC",
+            "extra_float_digits": 1,
+            "temp_buffers": "64MB",
+            "work_mem": "64MB",
+            "jit": "off",
+        }
+        given: dict[str, Any] = conninfo_to_dict(self.target.url, password=self.target.password)
+        options = " ".join(
+            (*(f"-c {name}={value}" for name, value in settings.items()), given.get("options", ""))
+        )
+        defaults: dict[str, Any] = {
+            "connect_timeout": CONNECT_SECONDS,
+            "application_name": "tidegate",
+            "client_encoding": "UTF8",
+        }
+        # With $1 for parameters, a % in a column's name is only text.
+        return psycopg.connect(
+            make_conninfo(**defaults | given | {"options": options}),
+            autocommit=True,
+            cursor_factory=psycopg.RawCursor,
+            prepare_threshold=None,
+        )
+
+    @contextmanager
+    def _transaction(self) -> Iterator[psycopg.Connection[Any]]:
+        try:
+            with self._sql.transaction():
+                yield self._sql
+        except psycopg.Error as error:
+            if type(failure := self._explained(error)) is ServiceError:
+                self.close()
+            raise failure from error
+
+    def _explained(self, error: psycopg.Error) -> TidegateError:
+        text, state = error.diag.message_primary or " ".join(str(error).split()), error.sqlstate or "08"
+        if state.startswith(("23", "44")):
+            return RejectedError(text, "constraint_violation")
+        if state.startswith(("22", "54", "P0")):  # a bad value, one too large, or a trigger's exception
+            return RejectedError(text)
+        passing = state.startswith(("08", "25", "40", "53", "55", "57", "58"))
+        return (ServiceError if passing else RefusedError)(f"{self.target.url}: {text.rstrip('.')}.")
+
+
+def _insert(table: Table) -> str:
+    return f"INSERT INTO {quoted(table.name)} AS old ({listed(each.name for each in table.stored_columns)})"

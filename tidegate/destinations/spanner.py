@@ -1,0 +1,177 @@
+"""Cloud Spanner in the GoogleSQL dialect, through its own client."""
+
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, ClassVar
+
+import pyarrow as pa
+from google.api_core import exceptions
+from google.api_core.retry import Retry
+from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import GoogleAuthError
+from google.cloud import spanner_v1
+
+from tidegate.destinations.base import (
+    DELETED,
+    ID,
+    POSITION,
+    TENANT,
+    VERSION,
+    Destination,
+    Existing,
+    RejectedError,
+    Table,
+    Target,
+)
+from tidegate.destinations.merging import Row, is_deleted, merge
+from tidegate.errors import InputError, RefusedError, ServiceError
+from tidegate.model.mappings import Column, ColumnType
+
+MOST_MUTATIONS = 40_000  # half of a commit's limit, as each index on a column counts again
+MOST_BYTES = 32 * 2**20  # of a commit's 100 MiB
+_DECLARED: dict[ColumnType, str] = {
+    "boolean": "BOOL",
+    "integer": "INT64",
+    "double": "FLOAT64",
+    "timestamp": "TIMESTAMP",
+    "date": "DATE",
+    "text": "STRING(MAX)",
+}
+_DELETED_COLUMNS = ("table_name", TENANT, ID, VERSION)
+_COLUMNS = """
+    SELECT c.column_name, c.spanner_type, k.column_name IS NOT NULL FROM information_schema.columns AS c
+    LEFT JOIN information_schema.index_columns AS k ON k.table_schema = '' AND k.table_name = c.table_name
+        AND k.column_name = c.column_name AND k.index_type = 'PRIMARY_KEY'
+    WHERE c.table_schema = '' AND c.table_name = @name"""
+
+
+class Spanner(Destination):
+    batch_size = 2000
+    upserts = True
+    widens = False
+    longest_name = 128
+    # NUMERIC keeps nine decimals, and JSON rounds large numbers.
+    stored_as: ClassVar[Mapping[ColumnType, ColumnType]] = {"decimal": "text", "json": "text"}
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._address = target.url.removeprefix("spanner://").split("/")
+        if len(self._address) != 3 or not all(self._address):
+            raise InputError(f"'{target.url}' names no database. Write spanner://PROJECT/INSTANCE/DATABASE")
+        self._limits: dict[str, Any] = {"timeout": target.timeout, "retry": Retry(timeout=target.timeout)}
+
+    @classmethod
+    def allowed_name(cls, name: str) -> str:
+        return re.sub(r"^(?![A-Za-z])", "f", re.sub(r"\W", "_", name, flags=re.ASCII))
+
+    def check(self) -> None:
+        self.describe(DELETED)
+
+    def describe(self, table: str) -> Existing | None:
+        meaning = {declared: kind for kind, declared in _DECLARED.items()}
+        with self._explained(), self._database.snapshot() as snapshot:
+            named = {"params": {"name": table}, "param_types": {"name": spanner_v1.param_types.STRING}}
+            found = list(snapshot.execute_sql(_COLUMNS, **named, **self._limits))
+        ours = any(name in (ID, POSITION) and in_key for name, _, in_key in found)
+        return (
+            Existing({name: meaning.get(declared, "text") for name, declared, _ in found}, ours)
+            if found
+            else None
+        )
+
+    def widen(self, table: str, column: str, old: ColumnType, new: ColumnType) -> None:
+        if self.stored_as.get(old, old) != self.stored_as.get(new, new):
+            raise RefusedError("Spanner cannot change a column's type.")
+
+    def write(self, table: Table, rows: pa.Table) -> None:
+        # A type is for good here, so a column waits for its first value.
+        columns = [each for each in table.stored_columns if each.type != "unknown"]
+        self._prepare(table, columns)
+        names = [each.name for each in columns]
+        at_once = max(min(MOST_MUTATIONS // len(names), MOST_BYTES * len(rows) // max(rows.nbytes, 1)), 1)
+        for start in range(0, len(rows), at_once):
+            changes = rows.slice(start, at_once).to_pylist()
+            with self._explained(of_rows=True):
+                self._database.run_in_transaction(
+                    self._merge, table, names, changes, timeout_secs=self.target.timeout
+                )
+
+    def _merge(self, transaction: Any, table: Table, names: list[str], changes: list[Row]) -> None:
+        if not table.append:
+            keys = [[table.tenant, key] for key in {row[ID] for row in changes}]
+            tombstones = spanner_v1.KeySet([[table.name, *key] for key in keys])
+            stored = {
+                key: {ID: key, VERSION: version}
+                for key, version in transaction.read(DELETED, (ID, VERSION), tombstones, **self._limits)
+            }
+            for found in transaction.read(table.name, names, spanner_v1.KeySet(keys), **self._limits):
+                row = dict(zip(names, found, strict=True))
+                stored[row[ID]] = row
+            changes = list(merge(table, stored, changes).values())
+        if gone := [[table.name, table.tenant, row[ID], row[VERSION]] for row in changes if is_deleted(row)]:
+            transaction.insert_or_update(DELETED, _DELETED_COLUMNS, gone)
+            transaction.delete(table.name, spanner_v1.KeySet([each[1:3] for each in gone]))
+        # Every column is given, so this replaces the row. `replace` would also delete its child rows.
+        if kept := [[row[name] for name in names] for row in changes if not is_deleted(row)]:
+            transaction.insert_or_update(table.name, names, kept)
+
+    def _prepare(self, table: Table, columns: list[Column]) -> None:
+        found = self.describe(table.name)
+        if found and not found.ours:
+            raise RefusedError(f"The primary key of {table.name} must be ({', '.join(table.key)}).")
+        absent = [
+            each for each in self.absent_columns(table, found.types if found else {}) if each in columns
+        ]
+        declared = [f"`{each.name}` {_DECLARED[self.stored_as.get(each.type, each.type)]}" for each in absent]
+        statements = [f"ALTER TABLE `{table.name}` ADD COLUMN IF NOT EXISTS {each}" for each in declared]
+        if not found:
+            statements = [_create(table.name, declared, table.key)]
+        if not table.append and not self.describe(DELETED):
+            own = [f"{name} STRING(MAX)" for name in _DELETED_COLUMNS]
+            statements.insert(0, _create(DELETED, own, _DELETED_COLUMNS[:3]))
+        if statements:
+            self._change_schema(statements)
+
+    def _change_schema(self, statements: list[str]) -> None:
+        give_up_at = time.monotonic() + self.target.timeout
+        with self._explained():
+            while True:
+                try:
+                    self._database.update_ddl(statements).result(timeout=self.target.timeout)
+                    return
+                except exceptions.FailedPrecondition as error:
+                    if "concurrent" not in str(error).lower() or time.monotonic() > give_up_at:
+                        raise
+                    time.sleep(0.2)
+
+    @cached_property
+    def _database(self) -> Any:
+        project, instance, database = self._address
+        local: dict[str, Any] = {}
+        if emulator := self.target.options.get("emulator"):  # the client knows one by these two together
+            local = {"credentials": AnonymousCredentials(), "client_options": {"api_endpoint": emulator}}
+        client = spanner_v1.Client(project=project, disable_builtin_metrics=True, **local)
+        return client.instance(instance).database(database)
+
+    @contextmanager
+    def _explained(self, *, of_rows: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except exceptions.ClientError as error:
+            text = f"{self.target.url}: {error.message}"
+            if isinstance(error, exceptions.Aborted | exceptions.TooManyRequests | exceptions.Cancelled):
+                raise ServiceError(text) from error
+            if of_rows and isinstance(error, exceptions.AlreadyExists | exceptions.OutOfRange):
+                raise RejectedError(text, "constraint_violation") from error
+            if of_rows and isinstance(error, exceptions.BadRequest):
+                raise RejectedError(text) from error
+            raise RefusedError(text) from error
+        except (exceptions.GoogleAPIError, GoogleAuthError, TimeoutError) as error:
+            raise ServiceError(f"{self.target.url}: {error}") from error
+
+
+def _create(table: str, columns: list[str], key: tuple[str, ...]) -> str:
+    return f"CREATE TABLE IF NOT EXISTS `{table}` ({', '.join(columns)}) PRIMARY KEY ({', '.join(key)})"

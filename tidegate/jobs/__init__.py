@@ -1,0 +1,1 @@
+"""The job manager: the one way in which background work runs."""

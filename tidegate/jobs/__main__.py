@@ -1,0 +1,44 @@
+"""What an agent starts for its workers. Given a job's id and claim, it runs that one job instead."""
+
+import logging
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tidegate.agent.job_workers import JobOrders
+from tidegate.agent.warden import Warden
+from tidegate.errors import TidegateError
+from tidegate.installation import Installation
+from tidegate.jobs.attending import InProcess
+from tidegate.jobs.kinds import KINDS
+from tidegate.jobs.run import Run, execute
+from tidegate.jobs.worker import Workers
+from tidegate.logs import log_to_stderr
+from tidegate.model.codec import decode
+from tidegate.signals import stop_on_signal
+from tidegate.stores.database import Database
+from tidegate.stores.jobs import JobStore
+
+
+def main(orders_file: Path, claim: list[int]) -> None:
+    orders = decode(JobOrders, orders_file.read_bytes(), str(orders_file))
+    installation = Installation.from_text(orders.config_text, orders.config_file, orders.home)
+    with closing(Database.of(installation)) as database:
+        if claim:
+            if (job := JobStore(database).get(claim[0])).claims == claim[1]:
+                execute(Run(installation, database, job, orders.node), KINDS[job.kind].function)
+            return
+        stop = stop_on_signal()
+        with closing(Warden()) as warden:
+            Workers(
+                installation, database, orders.node, KINDS, lambda job: InProcess(job, orders_file, warden)
+            ).run(stop)
+
+
+if __name__ == "__main__":
+    log_to_stderr()
+    try:
+        main(Path(sys.argv[1]), list(map(int, sys.argv[2:])))
+    except TidegateError as error:
+        logging.getLogger(__name__).error("Jobs cannot run here: %s", error)
+        sys.exit(error.exit_status)

@@ -1,0 +1,70 @@
+"""One attempt at a job: what its function is given, and how its end is recorded."""
+
+import logging
+import threading
+from dataclasses import dataclass, field, fields
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any
+
+from tidegate.errors import FormatError, InputError, TidegateError
+from tidegate.installation import Installation
+from tidegate.model.balance import Balance
+from tidegate.model.codec import to_plain
+from tidegate.model.jobs import Job
+from tidegate.stores.database import Database
+from tidegate.stores.jobs import JobStore, record_progress
+from tidegate.stores.ledger import Advance, FencedError, Owner
+from tidegate.stores.storage import Storage
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    installation: Installation
+    database: Database
+    job: Job
+    node: str | None
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    @property
+    def owner(self) -> Owner:
+        return Owner(self.job.kind, f"job {self.job.id}")
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.installation.config.aws)
+
+    def check(self, wait: float = 0.0) -> None:
+        """Call this between steps. It raises once the job is cancelled, timed out or another's."""
+        if self.stopping.wait(max(wait, 0.0)):
+            raise FencedError(f"Job {self.job.id} was stopped.")
+
+    def report(self, done: int, total: int | None, result: dict[str, Any]) -> None:
+        JobStore(self.database).report(self.job, done, total, result)
+
+    def advancing(self, done: int, total: int | None, result: dict[str, Any]) -> Advance:
+        """The same report, as part of a batch's commit."""
+        return partial(record_progress, job=self.job, done=done, total=total, result=result)
+
+
+def execute(run: Run, function: str) -> None:
+    jobs = JobStore(run.database)
+    try:
+        jobs.finish(run.job, resolve_name(function)(run))
+    except FencedError:
+        pass  # whoever stopped it has said why
+    except (TidegateError, OSError) as error:
+        jobs.fail(run.job, str(error), for_good=isinstance(error, InputError | FormatError))
+    except Exception as error:
+        log.exception("Job %d failed.", run.job.id)
+        jobs.fail(run.job, f"It raised {type(error).__name__}. The worker's log has the cause.")
+
+
+def balance_in(result: dict[str, Any]) -> Balance:
+    return Balance(**{each.name: result.get(each.name, 0) for each in fields(Balance)})
+
+
+def with_balance(result: dict[str, Any], balance: Balance | None = None) -> dict[str, Any]:
+    return {**result, **to_plain(balance or balance_in(result))}

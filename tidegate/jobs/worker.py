@@ -1,0 +1,81 @@
+"""A node's workers, which claim jobs and see them through."""
+
+import logging
+import os
+import threading
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import NamedTuple
+
+from tidegate.errors import ServiceError
+from tidegate.installation import Installation
+from tidegate.jobs.attending import Attempt, InThread, attend
+from tidegate.jobs.kinds import Kind, config_digest, recurring_jobs
+from tidegate.jobs.run import Run
+from tidegate.logs import Outage
+from tidegate.model.jobs import Job
+from tidegate.stores.database import Database
+from tidegate.stores.jobs import LEASE_SECONDS, JobStore
+
+log = logging.getLogger(__name__)
+
+POLL_SECONDS = 1.0
+
+
+class Workers(NamedTuple):
+    installation: Installation
+    database: Database
+    node: str
+    kinds: Mapping[str, Kind]
+    start_process: Callable[[Job], Attempt]
+
+    @property
+    def name(self) -> str:
+        return f"{self.node} ({os.getpid()})"
+
+    def run(self, stop: threading.Event) -> None:
+        """Jobs that are running when `stop` is set go back to the queue."""
+        config, jobs = self.installation.config, JobStore(self.database)
+        for job in recurring_jobs(config):
+            jobs.schedule(job)
+        outage = Outage(log, "The ledger answers again.")
+        # One more, for the brief recurring kinds, so that long replays cannot keep those waiting.
+        brief = [name for name, kind in self.kinds.items() if not kind.own_process]
+        threads = [
+            threading.Thread(target=self._work, args=(kinds, stop, outage), name="worker")
+            for kinds in (brief, *[list(self.kinds)] * config.jobs.workers)
+        ]
+        for thread in threads:
+            thread.start()
+        while not stop.is_set():
+            with suppress(ServiceError):
+                jobs.announce(self.name, config_digest(config))
+            stop.wait(LEASE_SECONDS / 4)
+        with suppress(ServiceError):
+            jobs.announce(self.name, "", leaving=True)
+        for thread in threads:
+            thread.join()
+
+    def _work(self, kinds: list[str], stop: threading.Event, outage: Outage) -> None:
+        jobs = JobStore(self.database)
+        while not stop.is_set():
+            try:
+                if job := jobs.claim(self.name, kinds):
+                    self._see_through(jobs, job, stop)
+                outage.succeeded()
+            except (ServiceError, OSError) as error:
+                job = None
+                outage.failed(error)
+            if job is None:
+                stop.wait(POLL_SECONDS)
+
+    def _see_through(self, jobs: JobStore, job: Job, stop: threading.Event) -> None:
+        kind = self.kinds[job.kind]
+        if not job.recurrence:
+            log.info("Job %d (%s) starts.", job.id, job.kind)
+        run = Run(self.installation, self.database, job, self.node)
+        attend(jobs, job, self.start_process(job) if kind.own_process else InThread(run, kind.function), stop)
+        if (after := jobs.get(job.id)).error and after.error != job.error:
+            log.warning("Job %d (%s) failed: %s", job.id, job.kind, after.error)
+        elif not job.recurrence:
+            log.info("Job %d (%s) is %s.", job.id, job.kind, after.state)

@@ -1,0 +1,47 @@
+"""Background work, as the ledger knows it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tidegate.model.codec import Time
+
+JobState = Literal["queued", "running", "done", "failed", "cancelled"]
+LONGEST_RETRY_WAIT = 600.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    kind: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    author: str = "tidegate"
+    recurrence: str | None = None
+    """None runs once."""
+    excludes: str | None = None
+    """Of the jobs that have the same text here, one runs at a time."""
+    timeout: float = 600.0
+    """For one attempt."""
+    most_attempts: int = 5
+
+    id: int = 0
+    state: JobState = "queued"
+    created_at: Time = 0.0
+    run_at: Time = 0.0
+    ended_at: Time | None = None
+    failures: int = 0
+    claims: int = 0
+    """Rises with each claim, so a worker that lost its lease can be told from its successor."""
+    worker: str | None = None
+    lease_until: Time | None = None
+    done: int = 0
+    total: int | None = None
+    result: dict[str, Any] = field(default_factory=dict)
+    """So far. An attempt goes on from what the last one left here."""
+    error: str | None = None
+
+    @property
+    def ended(self) -> bool:
+        return self.state not in ("queued", "running")
+
+
+def retry_wait(failures: int) -> float:
+    return float(min(2 ** min(failures, 20), LONGEST_RETRY_WAIT))

@@ -1,0 +1,87 @@
+"""Parked files, as the ledger knows them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tidegate.model.codec import Time
+
+PARKED_FORMAT = 1
+UNAVAILABLE, REFUSED = "destination_unavailable", "destination_refused"
+UNREADABLE = INVALID_UTF8, INVALID_UNICODE, INVALID_JSON, TOO_DEEP = (
+    "invalid_utf8",
+    "invalid_unicode",
+    "invalid_json",
+    "too_deep",
+)
+LONGEST_BACK_OFF = 3600.0
+
+
+class Cause(NamedTuple):
+    """What the events of one file have in common."""
+
+    tenant: str
+    pipeline: str
+    event_name: str
+    stage: str
+    error_type: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ParkedFile:
+    name: str
+    url: str
+    cause: Cause
+    events: int
+    bytes: int
+    first_received: Time
+    last_received: Time
+    attempts: int
+    """The most that any of its events has had."""
+    rules: str
+    """The fingerprint of the pipeline that they failed in."""
+    mapping_edits: int
+    id: int = 0
+    """Rises in the written order. The ledger gives it."""
+    replayed: int = 0
+    """How many of its first lines are done with."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ParkedGroup:
+    tenant: str
+    pipeline: str
+    event_name: str
+    stage: str
+    error_type: str
+    events: int
+    bytes: int
+    files: int
+    attempts: int
+    first_parked: Time
+    last_parked: Time
+    first_received: Time
+    last_received: Time
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Selection:
+    """Which parked files. What is left out matches all."""
+
+    tenant: tuple[str, ...] = ()
+    pipeline: tuple[str, ...] = ()
+    event_name: tuple[str, ...] = ()
+    stage: tuple[str, ...] = ()
+    error_type: tuple[str, ...] = ()
+    since: float | None = None
+    until: float | None = None
+    up_to_id: int | None = None
+    """Leaves out what is parked later, so a replay ends and a discard takes only what was shown."""
+    outdated_by: str | None = None
+    """Only what failed under other rules than these, or under a mapping that has been edited since."""
+    due_by: float | None = None
+    """Only what has waited out its back-off by this time."""
+
+
+def back_off(attempts: int) -> float:
+    """How long an event that keeps failing rests before it is replayed unasked."""
+    return 0.0 if attempts < 2 else min(5.0 * 2 ** min(attempts - 1, 20), LONGEST_BACK_OFF)

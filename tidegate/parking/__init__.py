@@ -1,0 +1,1 @@
+"""Events that failed: their files, their replay and their clean-up."""

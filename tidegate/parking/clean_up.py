@@ -1,0 +1,59 @@
+"""The recurring job that deletes what is no longer needed."""
+
+import logging
+import re
+import time
+from typing import Any
+
+from tidegate.errors import ServiceError
+from tidegate.jobs.run import Run
+from tidegate.pipeline.definitions import definitions
+from tidegate.stores.jobs import JobStore
+from tidegate.stores.ledger import Ledger
+from tidegate.stores.mappings import MappingStore
+from tidegate.stores.parked import ParkedStore
+from tidegate.stores.staging import ABANDONED_AFTER, began_at, staging_folder
+
+log = logging.getLogger(__name__)
+
+FILES_AT_ONCE = 1000
+KEEP_JOBS = 30 * 86400.0
+
+
+def clean_up(run: Run) -> dict[str, Any]:
+    store, now = ParkedStore(run.database), time.time()
+    result = {"files": 0, "bytes": 0}
+    while files := store.settled(now - run.installation.config.jobs.keep_settled, FILES_AT_ONCE):
+        run.check()
+        run.storage.delete(each.url for each in files)
+        store.mark_deleted(files)
+        result = {
+            "files": result["files"] + len(files),
+            "bytes": result["bytes"] + sum(each.bytes for each in files),
+        }
+        run.report(result["files"], None, result)
+    return result | {
+        "attempts": _remove_abandoned(run, now),
+        "jobs": JobStore(run.database).prune(now - KEEP_JOBS),
+    }
+
+
+def _remove_abandoned(run: Run, now: float) -> int:
+    """Attempts that never committed. One this old would be refused if it still tried."""
+    known = definitions(run.installation, run.database)
+    used = (each for each in MappingStore(run.database).read() if each.pipeline in known)
+    urls = {known[each.pipeline].pipeline.destination_of(each.tenant).url for each in used}
+    unfinished, removed = Ledger(run.database).unfinished(), 0
+    for root in {run.installation.storage, *(url for url in urls if url.startswith(("/", "s3://")))}:
+        try:
+            for name in run.storage.names_in(staging_folder(root)):
+                if (
+                    re.fullmatch(r"\d{13}-\w{8}", name)
+                    and name not in unfinished
+                    and began_at(name) < now - ABANDONED_AFTER
+                ):
+                    run.storage.delete_folder(f"{staging_folder(root)}/{name}")
+                    removed += 1
+        except ServiceError as error:
+            log.warning("%s", error)
+    return removed

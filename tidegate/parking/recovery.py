@@ -1,0 +1,62 @@
+"""The recurring job that starts replays by itself, for events that may pass now."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from typing import Any
+
+from tidegate.errors import InputError
+from tidegate.jobs.kinds import replay_job
+from tidegate.jobs.run import Run
+from tidegate.model.parked import REFUSED, UNAVAILABLE, Selection
+from tidegate.pipeline.definitions import Definition, definitions
+from tidegate.pipeline.publishing import finish_committed
+from tidegate.stores.jobs import JobStore
+from tidegate.stores.ledger import Ledger
+from tidegate.stores.parked import ParkedStore
+
+PROBES_AT_ONCE = 16
+REST_AFTER_A_FAILURE = 600.0
+
+
+def recover(run: Run) -> dict[str, Any]:
+    finish_committed(Ledger(run.database), run.storage)
+    store, jobs, now = ParkedStore(run.database), JobStore(run.database), time.time()
+    known = definitions(run.installation, run.database)
+    outdated = (Selection(pipeline=(name,), outdated_by=each.fingerprint()) for name, each in known.items())
+    wanted = [each for each in outdated if store.files(replace(each, due_by=now), 1)]
+    failed = [
+        each.arguments
+        for each in jobs.newest(100, ["failed"], ["replay"])
+        if (each.ended_at or 0) > now - REST_AFTER_A_FAILURE
+    ]
+    replays = (
+        replay_job(each, "tidegate", only_due=True) for each in (*wanted, *_back_again(run, known, now))
+    )
+    return {"replays": [jobs.submit(each).id for each in replays if each.arguments not in failed]}
+
+
+def _back_again(run: Run, known: dict[str, Definition], now: float) -> Iterator[Selection]:
+    waiting = sorted(
+        each for each in ParkedStore(run.database).waiting_for_a_destination(now) if each[0] in known
+    )
+    if not waiting:
+        return
+    from tidegate.pipeline.outages import problem_with
+
+    def answers(pipeline: str, tenant: str) -> bool:
+        try:
+            return problem_with(known[pipeline].outlet(tenant, run.installation.config.aws).target) is None
+        except InputError:  # this node lacks its package or its secret
+            return False
+
+    with ThreadPoolExecutor(PROBES_AT_ONCE) as threads:
+        back = [
+            each
+            for each, up in zip(waiting, threads.map(answers, *zip(*waiting, strict=True)), strict=True)
+            if up
+        ]
+    for pipeline in dict(back):
+        tenants = tuple(tenant for name, tenant in back if name == pipeline)
+        yield Selection(pipeline=(pipeline,), tenant=tenants, error_type=(UNAVAILABLE, REFUSED))

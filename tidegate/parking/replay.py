@@ -1,0 +1,127 @@
+"""Sending parked events through their pipeline again, for real or as a preview."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+from sqlalchemy import Connection
+
+from tidegate.installation import Installation
+from tidegate.jobs.run import Run, balance_in, with_balance
+from tidegate.model.balance import Balance
+from tidegate.model.codec import adapter
+from tidegate.model.parked import Cause, ParkedFile, Selection
+from tidegate.parking.files import read_lines, to_records
+from tidegate.pipeline.definitions import definition_named, definitions
+from tidegate.pipeline.local import STEP_BYTES, STEP_EVENTS, LocalBatches
+from tidegate.pipeline.publishing import finish_committed
+from tidegate.stores.database import Database
+from tidegate.stores.ledger import Advance, Ledger, Owner
+from tidegate.stores.parked import ParkedStore, mark_replayed
+from tidegate.stores.storage import Storage
+
+FILES_AT_ONCE = 1000
+PACED_STEP_SECONDS = 2.0
+
+
+@dataclass
+class Preview:
+    balance: Balance = field(default_factory=Balance)
+    failures: Counter[Cause] = field(default_factory=Counter)
+    examples: dict[Cause, str] = field(default_factory=dict)
+
+
+def replay(run: Run) -> dict[str, Any]:
+    """Each step commits its outcomes together with the lines that it took, so a crash repeats nothing."""
+    store, rate = ParkedStore(run.database), run.job.arguments.get("rate")
+    selection = adapter(Selection).validate_python(run.job.arguments["selection"])
+    if run.job.arguments.get("only_due"):
+        selection = replace(selection, due_by=time.time())
+    # What fails again is parked under a higher id, so this ends.
+    left, selection = store.count(replace(selection, up_to_id=run.job.result.get("up_to_id")))
+    result = with_balance({"up_to_id": selection.up_to_id} | run.job.result)
+    total = run.job.done + left
+    run.report(run.job.done, total, result)
+    finish_committed(Ledger(run.database), run.storage)
+    most = max(round(rate * PACED_STEP_SECONDS), 1) if rate else STEP_EVENTS
+    with ExitStack() as started:
+        pipeline = _pipelines(run.installation, run.database, started, run.owner, events=left, node=run.node)
+        not_before = 0.0
+        while files := store.hold(selection, FILES_AT_ONCE, run.job.id):
+            run.check(wait=not_before - time.monotonic())
+            records, taken = _step(run.storage, files, min(most, STEP_EVENTS))
+            batches = pipeline(files[0].cause.pipeline)
+            not_before = time.monotonic() + (len(records) / rate if rate else 0)
+            batch = batches.stage_records(records)
+            balance = balance_in(result) + batch.outcome
+            result = with_balance(result, balance)
+            progress = run.advancing(balance.received, total, result)
+            batches.commit(batch, {}, partial(_advance, progress, taken, run.job.author))
+    return result
+
+
+def _advance(progress: Advance, taken: dict[ParkedFile, int], author: str, sql: Connection) -> None:
+    progress(sql)
+    mark_replayed(sql, taken, author, time.time())
+
+
+def preview(
+    installation: Installation, database: Database, selection: Selection, show: Callable[[float], None]
+) -> Preview:
+    store, storage, found = ParkedStore(database), Storage(installation.config.aws), Preview()
+    total, selection = store.count(selection)
+    with ExitStack() as started:
+        pipeline = _pipelines(
+            installation, database, started, Owner("preview", "preview"), events=total, rehearsal=True
+        )
+        after = 0
+        while files := store.files(selection, FILES_AT_ONCE, after):
+            records, taken = _step(storage, files, None)
+            batches, after = pipeline(files[0].cause.pipeline), max(each.id for each in taken)
+            found.balance += batches.stage_records(records).outcome
+            found.failures += batches.last_report.failures
+            found.examples = batches.last_report.examples | found.examples
+            show(found.balance.received / total)
+    return found
+
+
+def _pipelines(
+    installation: Installation, database: Database, started: ExitStack, owner: Owner, **options: Any
+) -> Callable[[str], LocalBatches]:
+    known, running = definitions(installation, database), dict[str, LocalBatches]()
+
+    def named(name: str) -> LocalBatches:
+        if name not in running:
+            batches = LocalBatches(installation, database, definition_named(name, known), owner, **options)
+            running[name] = started.enter_context(closing(batches))
+        return running[name]
+
+    return named
+
+
+def _step(
+    storage: Storage, files: Sequence[ParkedFile], most: int | None
+) -> tuple[pa.Table, dict[ParkedFile, int]]:
+    """The next events of the first file's pipeline, and how many each file gave. None takes whole files."""
+    lines, batch_of, taken = list[pa.Array](), list[pa.Array](), dict[ParkedFile, int]()
+    count = size = 0
+    for file in files:
+        if file.cause.pipeline != files[0].cause.pipeline and most:
+            continue
+        if (
+            file.cause.pipeline != files[0].cause.pipeline
+            or count >= (most or STEP_EVENTS)
+            or size >= STEP_BYTES
+        ):
+            break
+        lines.append(own := read_lines(storage, file).slice(0, most and most - count))
+        batch_of.append(pa.repeat(file.name[:13], len(own)))
+        taken[file], count, size = len(own), count + len(own), size + own.nbytes
+    # One batch's events lie in a file for each cause. Their positions put them back in order.
+    records = to_records(pa.concat_arrays(lines)).append_column("batch", pa.concat_arrays(batch_of))
+    return records.sort_by([(name, "ascending") for name in ("batch", "topic", "partition", "offset")]), taken

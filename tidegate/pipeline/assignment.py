@@ -1,0 +1,62 @@
+"""What the driver tells the tasks of a pass, and what they report back. Neither holds events."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from tidegate.model.mappings import Route, TableMapping
+from tidegate.model.parked import Cause, ParkedFile
+from tidegate.pipeline.definitions import Outlet
+from tidegate.stores.staging import BatchFile
+from tidegate.stores.storage import Storage
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assignment:
+    batch: str
+    pipeline: str
+    rules: str
+    virtual_cluster: str
+    node: str
+    storage: Storage
+    root: str
+    traces: str
+    outlets: Mapping[str, Outlet]
+    mappings: Mapping[Route, TableMapping]
+    tried: Mapping[Route, Mapping[str, int]]
+    """The kinds of each field that the mapping has already been changed for, as far as it can be."""
+    blocked: Mapping[Route, str]
+    """The verdict for events that cannot have a table."""
+    down: Mapping[str, str]
+    rehearsal: bool = False
+    last_pass: bool = False
+
+
+@dataclass
+class Report:
+    files: list[BatchFile] = field(default_factory=list)
+    parked: list[ParkedFile] = field(default_factory=list)
+    counts: Counter[tuple[str, str | None, str]] = field(default_factory=Counter)
+    """By tenant, earlier outcome and outcome."""
+    failures: Counter[Cause] = field(default_factory=Counter)
+    examples: dict[Cause, str] = field(default_factory=dict)
+    tracing_seconds: float = 0.0
+    """Of CPU."""
+    down: dict[str, str] = field(default_factory=dict)
+
+    deferred: list[str] = field(default_factory=list)
+    """Files of records that must run again."""
+    needs: dict[Route, dict[str, int]] = field(default_factory=dict)
+    shapes: set[str] = field(default_factory=set)
+
+    def need(self, route: Route, kinds: Mapping[str, int]) -> None:
+        own = self.needs.setdefault(route, {})
+        own |= {name: own.get(name, 0) | each for name, each in kinds.items()}
+
+    def add_settled(self, other: "Report") -> None:
+        self.files += other.files
+        self.parked += other.parked
+        self.counts += other.counts
+        self.failures += other.failures
+        self.examples = other.examples | self.examples
+        self.tracing_seconds += other.tracing_seconds

@@ -1,0 +1,209 @@
+"""One batch, from its records to its commit. The stream, `load` and replays all come through here.
+
+A pass is one Spark job, however many tables there are. Events that fit what is known are settled in
+the first. The others are deferred, the driver makes room for them, and only they run again.
+"""
+
+import logging
+import pickle
+import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import NamedTuple
+
+from py4j.protocol import Py4JError
+from pyspark.errors import PySparkException
+from pyspark.sql import DataFrame, SparkSession
+
+from tidegate.errors import InputError, ServiceError, TidegateError
+from tidegate.installation import Installation
+from tidegate.logs import Outage
+from tidegate.model.balance import Balance
+from tidegate.pipeline.assignment import Assignment, Report
+from tidegate.pipeline.definitions import Definition
+from tidegate.pipeline.ingestion.stage import ingestion
+from tidegate.pipeline.mapping.catalog import Catalog
+from tidegate.pipeline.mapping.shaping import shaping
+from tidegate.pipeline.outages import Outages
+from tidegate.pipeline.publishing import publish, remove_attempt
+from tidegate.pipeline.sources import from_files
+from tidegate.pipeline.steps import through
+from tidegate.pipeline.task import COLUMNS, run_task
+from tidegate.pipeline.transformation.rules import Rules
+from tidegate.stores.database import Database
+from tidegate.stores.ledger import Advance, Batch, Ledger, Owner, Ranges
+from tidegate.stores.mappings import MappingStore
+from tidegate.stores.staging import ABANDONED_AFTER, began_at, new_batch_id, staging_folder
+from tidegate.stores.storage import Storage
+from tidegate.tracker import layout
+
+log = logging.getLogger(__name__)
+
+SPARE_PASSES = 6  # beyond one for each expression
+SESSION = {
+    "spark.sql.ansi.enabled": "true",  # or a user's bad cast would make a NULL without a word
+    "spark.sql.session.timeZone": "UTC",
+    "spark.sql.legacy.timeParserPolicy": "CORRECTED",
+    "spark.sql.variant.allowDuplicateKeys": "true",  # the mapping parks those, with a better reason
+    "spark.sql.adaptive.enabled": "false",  # nothing is shuffled
+    "spark.sql.constraintPropagation.enabled": "false",  # its cost grows steeply with the steps
+    "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
+}
+
+
+class _Compiled(NamedTuple):
+    fingerprint: str
+    rules: Rules
+
+
+class Batches:
+    def __init__(
+        self,
+        spark: SparkSession,
+        installation: Installation,
+        database: Database,
+        definition: Definition,
+        owner: Owner,
+        node: str,
+        *,
+        rehearsal: bool = False,
+    ) -> None:
+        """A `rehearsal` finds what would become of the events, and changes nothing."""
+        for name, value in SESSION.items():
+            spark.conf.set(name, value)
+        self._spark, self._installation, self._definition = spark, installation, definition
+        self._owner, self._node, self._rehearsal = owner, node, rehearsal
+        self._ledger, self._storage, self._outages = (
+            Ledger(database),
+            Storage(installation.config.aws),
+            Outages(),
+        )
+        self._catalog = Catalog(MappingStore(database), definition, self._outages, rehearsal=rehearsal)
+        self._ingestion = ingestion(definition.pipeline, needs_ids=definition.needs_ids)
+        self._shaping = shaping(definition.pipeline)
+        self._compiled = self._compile(definition.fingerprint())
+        self._reloading = Outage(log, "The transformations load again.")
+        self.last_report = Report()
+
+    def stage(self, records: DataFrame, tenants: Collection[str]) -> Batch:
+        """SQL destinations are written now, in a way that can be repeated. Files wait for the commit."""
+        self._follow_files()
+        self._catalog.begin_batch(tenants)
+        batch, settled = new_batch_id(), Report()
+        outlets = {
+            tenant: self._definition.outlet(tenant, self._installation.config.aws) for tenant in tenants
+        }
+        scratch = [f"{staging_folder(self._installation.storage)}/{batch}"]
+        passes = SPARE_PASSES + self._compiled.rules.expressions
+        try:
+            for number in range(1, passes + 1):
+                assignment = Assignment(
+                    batch=batch,
+                    pipeline=self._definition.name,
+                    rules=self._compiled.fingerprint,
+                    virtual_cluster=self._owner.virtual_cluster,
+                    node=self._node,
+                    storage=self._storage,
+                    root=self._installation.storage,
+                    traces=str(layout.incoming(self._installation.traces)),
+                    outlets=outlets,
+                    mappings=self._catalog.mappings,
+                    tried=self._catalog.tried,
+                    blocked=self._catalog.blocked,
+                    down=self._outages.down,
+                    rehearsal=self._rehearsal,
+                    last_pass=number == passes,
+                )
+                if not (deferred := self._pass(records, assignment, settled)):
+                    break
+                log.debug("Batch %s: evolved", batch)
+                records = from_files(self._spark, self._storage, deferred)
+        except BaseException:
+            remove_attempt(self._storage, scratch)
+            raise
+        if self._rehearsal:
+            remove_attempt(self._storage, scratch)
+        log.debug("Batch %s: staged", batch)
+        self.last_report = settled
+        return _summed(batch, self._definition.name, settled)
+
+    def commit(self, batch: Batch, ranges: Ranges, advance: Advance | None = None) -> None:
+        if time.time() - began_at(batch.id) > ABANDONED_AFTER / 2:
+            raise ServiceError(f"Batch {batch.id} took so long that its files may have been cleaned up.")
+        self._ledger.commit(self._owner, batch, ranges, advance)
+        log.debug("Batch %s: committed", batch.id)
+        publish(self._ledger, self._storage, batch.id, batch.files)
+        log.debug("Batch %s: published", batch.id)
+
+    def outages(self) -> list[str]:
+        return list(self._outages.down.values())
+
+    def close(self) -> None:
+        self._outages.close()
+
+    def _pass(self, records: DataFrame, assignment: Assignment, settled: Report) -> list[list[str]]:
+        """Returns each task's files of deferred records, once there is room for them."""
+        events = through((*self._ingestion, *self._compiled.rules.steps(), *self._shaping), records)
+        rows = events.select(*COLUMNS).mapInArrow(partial(run_task, assignment), "report binary").collect()
+        reports: list[Report] = [pickle.loads(row.report) for row in rows]
+        targets = {each.target.url: each.target for each in assignment.outlets.values()}
+        wanted = Report()
+        for report in reports:
+            settled.add_settled(report)
+            self._compiled.rules.learn(report.shapes)
+            for route, kinds in report.needs.items():
+                wanted.need(route, kinds)
+            for url in report.down.keys() - assignment.down.keys():
+                self._outages.add(targets[url], report.down[url])
+        if wanted.needs:
+            self._catalog.make_room(wanted.needs, assignment.outlets)
+        return [report.deferred for report in reports if report.deferred]
+
+    def _compile(self, fingerprint: str) -> _Compiled:
+        own = self._definition
+        return _Compiled(fingerprint, Rules(self._spark, own.pipeline.transformations, own.name, own.folder))
+
+    def _follow_files(self) -> None:
+        """Takes up a changed reference table or function. A broken one leaves the last in force."""
+        try:
+            if (fingerprint := self._definition.fingerprint()) != self._compiled.fingerprint:
+                self._compiled = self._compile(fingerprint)
+            self._reloading.succeeded()
+        except InputError as error:
+            self._reloading.failed(error)
+
+
+def _summed(batch: str, pipeline: str, report: Report) -> Batch:
+    outcome, books = Balance(), dict[str, Balance]()
+    for (tenant, previous, latest), count in report.counts.items():
+        outcome += Balance(**{latest: count})
+        change = Balance(received=count) if previous is None else Balance(**{previous: -count})
+        books[tenant] = books.get(tenant, Balance()) + change + Balance(**{latest: count})
+    return Batch(
+        id=batch,
+        pipeline=pipeline,
+        files=tuple(report.files),
+        parked_files=tuple(report.parked),
+        outcome=outcome,
+        books=books,
+    )
+
+
+def explained(failure: BaseException | None) -> Exception:
+    """Spark's own text goes to the log alone, since it can quote an event."""
+    if isinstance(failure, TidegateError | OSError):
+        return failure
+    prefix = f"{ServiceError.__module__}.{ServiceError.__name__}: "
+    if ours := [line for line in str(failure).splitlines() if line.startswith(prefix)]:
+        return ServiceError(ours[-1].removeprefix(prefix))
+    log.error("A batch failed: %s", failure)
+    return ServiceError(f"A batch failed with {type(failure).__name__}. The log has the cause.")
+
+
+@contextmanager
+def spark_errors() -> Iterator[None]:
+    try:
+        yield
+    except (PySparkException, Py4JError) as error:
+        raise explained(error) from None

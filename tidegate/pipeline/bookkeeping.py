@@ -1,0 +1,118 @@
+"""What a settled event leaves behind: a count, its place in the lake, a trace, and perhaps a parked line."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.destinations.parquet import to_parquet
+from tidegate.model.balance import DROPPED, PARKED
+from tidegate.model.mappings import Route
+from tidegate.model.parked import Cause, ParkedFile
+from tidegate.model.trace import TRACE_FORMAT
+from tidegate.parking import files as parked_files
+from tidegate.pipeline import lake
+from tidegate.pipeline.arrow import constant, groups, taken
+from tidegate.pipeline.assignment import Assignment, Report
+from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.verdicts import Verdicts
+from tidegate.pipeline.wire import DEFERRED
+from tidegate.stores.staging import Staging
+from tidegate.tracker import layout
+
+
+def keep_books(
+    assignment: Assignment, staging: Staging, run: pa.RecordBatch, verdicts: Verdicts, report: Report
+) -> None:
+    if not (settled := verdicts.rows(lambda each: each.outcome != DEFERRED)).size:
+        return
+    events = taken(run.drop_columns(["fields", "patch", "verdict"]), settled)
+    outcomes = verdicts.column(lambda each: each.outcome, settled)
+    for (tenant, previous, code), rows in groups(events["tenant"], events["previous"], outcomes.indices):
+        report.counts[tenant, previous, outcomes.dictionary[code].as_py()] += len(rows)
+    failed = verdicts.rows(lambda each: each.outcome == PARKED)
+    in_file = _park(assignment, staging, run.take(failed), verdicts, failed, report) if failed.size else None
+    if assignment.rehearsal:
+        return
+    report.files += lake.keep(staging, assignment.root, assignment.pipeline, events, outcomes)
+
+    began = time.thread_time()
+    details = verdicts.column(lambda each: each.detail if each.outcome == DROPPED else None, settled)
+    if in_file is not None:
+        is_parked = np.isin(settled, failed)
+        details = pc.replace_with_mask(details.cast(pa.string()), pa.array(is_parked), in_file)
+    traces = {
+        "format": np.full(len(events), TRACE_FORMAT, np.int32),
+        **{
+            name: events[name]
+            for name in ("id", "tenant", "event_name", "attempt", "topic", "partition", "offset")
+        },
+        **{
+            name: constant(getattr(assignment, name), len(events))
+            for name in ("pipeline", "virtual_cluster", "node")
+        },
+        "stage": verdicts.column(lambda each: each.stage, settled),
+        "outcome": outcomes,
+        "error_type": verdicts.column(lambda each: each.error_type or None, settled),
+        "detail": details,
+        "time_us": np.full(len(events), time.time_ns() // 1000),
+    }
+    data = to_parquet(pa.table(traces), unique=("id", "offset"), statistics=False)
+    report.files.append(
+        staging.write(
+            "traces",
+            data,
+            events=len(events),
+            root=assignment.root,
+            folder=assignment.traces,
+            ending=layout.PARQUET,
+        )
+    )
+    report.tracing_seconds += time.thread_time() - began
+
+
+def _park(
+    assignment: Assignment,
+    staging: Staging,
+    events: pa.RecordBatch,
+    verdicts: Verdicts,
+    failed: Indexes,
+    report: Report,
+) -> pa.Array:
+    """Returns the name of each event's file."""
+    why = {
+        name: verdicts.column(lambda each, part=part: getattr(each, part), failed).cast(pa.string())  # type: ignore[misc]
+        for name, part in (("stage", "stage"), ("error_type", "error_type"), ("error", "detail"))
+    }
+    lines = None if assignment.rehearsal else parked_files.to_lines(events, assignment.pipeline, why)
+    names, file_of = list[str](), np.zeros(len(events), np.int32)
+    for (tenant, event_name, *fault), rows in groups(
+        events["tenant"], events["event_name"], why["stage"], why["error_type"]
+    ):
+        cause = Cause(tenant, assignment.pipeline, event_name, *fault)
+        report.failures[cause] += len(rows)
+        report.examples.setdefault(cause, why["error"][int(rows[0])].as_py())
+        if lines is None:
+            continue
+        file = parked_files.stage(staging, assignment.root, cause, lines.take(rows))
+        received = events["timestamp"].take(rows).cast(pa.int64()).to_numpy() / 1e6
+        mapping = assignment.mappings.get(Route(tenant, event_name))
+        file_of[rows] = len(names)
+        names.append(file.path.rpartition("/")[2])
+        report.files.append(file)
+        report.parked.append(
+            ParkedFile(
+                name=names[-1],
+                url=file.path,
+                cause=cause,
+                events=file.events,
+                bytes=file.bytes,
+                first_received=float(received.min()),
+                last_received=float(received.max()),
+                attempts=int(events["attempt"].take(rows).to_numpy().max()),
+                rules=assignment.rules,
+                mapping_edits=mapping.edits if mapping else 0,
+            )
+        )
+    return pa.array(names or [""]).take(file_of)

@@ -1,0 +1,207 @@
+"""Spark expressions that make, read and edit `fields`. `wire` says what that column is.
+
+Spark's own JSON parsers are not used for this, as they round numbers, stop at the closing brace and
+cannot tell "7" from 7. A token, here, is one JSON value's text.
+"""
+
+import re
+import uuid
+from collections.abc import Callable
+from functools import reduce
+
+from pyspark.sql import Column
+from pyspark.sql import functions as sql
+
+from tidegate.pipeline.wire import FIELD, VALUE, marker, spelled
+
+DEEPEST = 64
+_QUICK_DEPTH = 3
+_MARK = uuid.uuid4().hex  # text that no event holds
+_SPACE = r"[ \t\r\n]*+"
+_PLAIN = r'[^"\\\x00-\x1f]'
+_PAIR = r"\\u[dD][89abAB]\p{XDigit}{2}\\u[dD][c-fC-F]\p{XDigit}{2}"
+_ESCAPE = rf'\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])\p{{XDigit}}{{4}}|{_PAIR}'
+_STRING = rf'"{_PLAIN}*+(?:"|(?:(?:{_ESCAPE}){_PLAIN}*+)++")'
+_SCALAR = rf"{_STRING}|-?+(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null"
+_ANY_STRING = r'"(?:[^"\\]++|\\.)*+"'
+_NO_LONE_SURROGATE = rf"^(?:[^\\]++|{_PAIR}|\\(?!u[dD][89a-fA-F]).)*+\z"
+_END = FIELD + VALUE
+# Values whose type JSON cannot say, written as in MongoDB's Extended JSON.
+_TAGGED = r'^\{"\$(?:date|numberDecimal)":("[^"\\]*+"|-?\d++)\}\z'
+
+
+def _strict_value(depth: int) -> str:
+    if not depth:
+        return _SCALAR
+    inner = f"(?>{_strict_value(depth - 1)}){_SPACE}"
+    members = rf"(?:{_STRING}{_SPACE}:{_SPACE}{inner}(?:,{_SPACE}(?!\}})|(?=\}})))*+"
+    items = rf"(?:{inner}(?:,{_SPACE}(?!\])|(?=\])))*+"
+    return rf"{_SCALAR}|\{{{_SPACE}{members}\}}|\[{_SPACE}{items}\]"
+
+
+def _brackets(depth: int) -> str:
+    inner = f"|{_brackets(depth - 1)}" if depth > 1 else ""
+    return rf'[\[{{](?:[^"\[\]{{}}]++|{_ANY_STRING}{inner})*+[\]}}]'
+
+
+# Each match is one member, and the last is the closing brace, which leaves _END.
+_CHECKED_MEMBER = (
+    rf'\G(?:(?:,(?<!^,)|^{_SPACE}\{{){_SPACE}"({_PLAIN}*+)"{_SPACE}:{_SPACE}((?>{_strict_value(_QUICK_DEPTH)}))'
+    rf"|(?!^){_SPACE}\}}{_SPACE}\z)"
+)
+_MEMBER = (
+    rf'\G\s*+(?:[,{{]\s*+"((?:[^"\\]++|\\.)*+)"\s*+:\s*+({_ANY_STRING}|{_brackets(DEEPEST)}|[-+.\w]++)'
+    r"|\{?\s*+\}\s*+\z)"
+)
+
+
+def bind(value: Column, body: Callable[[Column], Column]) -> Column:
+    """`body(value)`, with the value worked out once however often the body uses it."""
+    return sql.transform(sql.array(value), lambda each: body(each))[0]
+
+
+def _members(text: Column, pattern: str) -> Column:
+    """Null unless the pattern took up all of the text."""
+    found = sql.regexp_replace(text, pattern, f"{FIELD}$1{VALUE}$2")
+    return bind(found, lambda own: sql.when(own.endswith(_END), sql.rtrim(own, sql.lit(_END))))
+
+
+def parse(text: Column) -> Column:
+    """Null unless the text is exactly one JSON object. Most events are checked and split in one pass."""
+    quick = sql.when(~text.endswith(VALUE), _members(text, _CHECKED_MEMBER))
+    return sql.coalesce(quick, sql.when(is_one_object(text) & is_unicode(text), split(text)))
+
+
+def is_one_object(text: Column) -> Column:
+    """Spark's parser stops at the closing brace. In an array that must end in our mark, it reads on."""
+    wrapped = sql.try_parse_json(sql.concat(sql.lit("["), text, sql.lit(f',"{_MARK}"]')))
+    return text.rlike(r"^\s*\{") & sql.try_variant_get(wrapped, "$[1]", "string").eqNullSafe(_MARK)
+
+
+def is_unicode(text: Column) -> Column:
+    return ~text.contains("\\u") | text.rlike(_NO_LONE_SURROGATE)
+
+
+def split(token: Column) -> Column:
+    """The fields of a token that is known to be JSON. Null if it is not an object."""
+
+    def respelled(name: Column, value: Column) -> Column:
+        plain = token_of(unquoted(sql.concat(sql.lit('"'), name, sql.lit('"'))))
+        return entry(sql.substring(plain, 2, sql.length(plain) - 2), value)
+
+    def with_plain_names(found: Column) -> Column:
+        escaped = found.contains("\\") & found.rlike(rf"{FIELD}[^\\{VALUE}]*+\\")
+        return sql.when(escaped, each_field(found, respelled)).otherwise(found)
+
+    return bind(_members(token, _MEMBER), with_plain_names)
+
+
+def as_object(fields: Column) -> Column:
+    members = sql.replace(sql.replace(fields, sql.lit(VALUE), sql.lit('":')), sql.lit(FIELD), sql.lit(',"'))
+    return sql.concat(sql.lit("{"), sql.substr(members, sql.lit(2)), sql.lit("}"))
+
+
+def entry(name: str | Column, token: Column) -> Column:
+    """One field. A name that is a column must be spelled already."""
+    if isinstance(name, str):
+        return sql.concat(sql.lit(marker(name)), token)
+    return sql.concat(sql.lit(FIELD), name, sql.lit(VALUE), token)
+
+
+def entries(fields: Column, change: Callable[[Column, Column], Column]) -> Column:
+    """An array with `change(name, token)` for each field."""
+    members = sql.filter(sql.split(fields, FIELD), lambda each: each != "")
+    return sql.transform(
+        members,
+        lambda each: change(sql.substring_index(each, VALUE, 1), sql.substring_index(each, VALUE, -1)),
+    )
+
+
+def each_field(fields: Column, change: Callable[[Column, Column], Column]) -> Column:
+    """`change` gives any number of fields in the place of each, or null for none."""
+    return sql.array_join(entries(fields, change), "")
+
+
+def token(fields: Column, name: str) -> Column:
+    """Null if there is no such field."""
+    return sql.nullif(
+        sql.substring_index(sql.substring_index(fields, marker(name), -1), FIELD, 1), sql.lit("")
+    )
+
+
+def _forks(path: str) -> list[tuple[str, str]]:
+    return [(path[: dot.start()], path[dot.end() :]) for dot in re.finditer(r"\.", path)]
+
+
+def token_at(fields: Column, path: str) -> Column:
+    """A dot can be part of a name, as it is in a MongoDB update, or lead into an object."""
+    if "." not in path:
+        return token(fields, path)
+
+    def inside(outer: str, rest: str) -> Column:
+        return bind(split(token(fields, outer)), lambda own: token_at(own, rest))
+
+    return sql.coalesce(token(fields, path), *(inside(*fork) for fork in _forks(path)))
+
+
+def without(fields: Column, *names: str) -> Column:
+    either = "|".join(re.escape(spelled(name)) for name in names)
+    return sql.regexp_replace(fields, f"{FIELD}(?:{either}){VALUE}[^{FIELD}]*+", "")
+
+
+def replaced_at(fields: Column, path: str, new: Column | None) -> Column:
+    """With `new` in the place of what is at the path, or with that left out. A missing path stays so."""
+
+    def change(name: Column, value: Column) -> Column:
+        def inside(rest: str) -> Column:
+            return entry(name, as_object(replaced_at(split(value), rest, new)))
+
+        cases = sql.when(name == spelled(path), None if new is None else entry(name, new))
+        if new is None:
+            cases = cases.when(name.startswith(f"{spelled(path)}."), None)
+        return reduce(
+            lambda so_far, fork: so_far.when(
+                (name == spelled(fork[0])) & value.startswith("{"), inside(fork[1])
+            ),
+            _forks(path),
+            cases,
+        ).otherwise(entry(name, value))
+
+    return each_field(fields, change)
+
+
+def unquoted(string: Column) -> Column:
+    unescaped = sql.try_variant_get(sql.try_parse_json(string), "$", "string")
+    return sql.when(string.contains("\\"), unescaped).otherwise(sql.btrim(string, sql.lit('"')))
+
+
+def text(value: Column) -> Column:
+    """A string's content, what a tag wraps, or any other value as written. Null for null."""
+
+    def read(own: Column) -> Column:
+        return (
+            sql.when(own.startswith('"'), unquoted(own))
+            .when(is_tagged(own), sql.btrim(sql.regexp_extract(own, _TAGGED, 1), sql.lit('"')))
+            .when(own != "null", own)
+        )
+
+    return bind(value, read)
+
+
+def is_tagged(value: Column) -> Column:
+    return value.startswith('{"$') & value.rlike(_TAGGED)
+
+
+def tagged(tag: str, content: Column) -> Column:
+    return sql.concat(sql.lit(f'{{"${tag}":"'), content.cast("string"), sql.lit('"}'))
+
+
+def tagged_time(moment: Column) -> Column:
+    return tagged("date", sql.date_format(moment, "yyyy-MM-dd'T'HH:mm:ss.SSSSSS'Z'"))
+
+
+def token_of(value: Column) -> Column:
+    options = {"ignoreNullFields": "false", "timestampFormat": "yyyy-MM-dd'T'HH:mm:ss.SSSSSSXXX"}
+    return bind(
+        sql.to_json(sql.array(value), options), lambda own: sql.substring(own, 2, sql.length(own) - 2)
+    )

@@ -1,0 +1,1 @@
+"""The first stage: records of any format become one common event."""

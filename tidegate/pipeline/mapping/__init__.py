@@ -1,0 +1,1 @@
+"""The third stage: event names become tables, and fields become typed columns."""

@@ -1,0 +1,90 @@
+"""The events of one table as its rows: what fits, what does not, and what the mapping would need."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.destinations.base import ARROW_TYPES
+from tidegate.model.balance import MAPPING
+from tidegate.model.mappings import MOST_COLUMNS, Column, TableMapping
+from tidegate.pipeline.mapping import times
+from tidegate.pipeline.mapping.cells import Cells, Indexes, as_mask
+from tidegate.pipeline.mapping.values import convert
+from tidegate.pipeline.wire import parked
+
+
+@dataclass
+class Mapped:
+    columns: dict[str, pa.Array] = field(default_factory=dict)
+    """With a value for every event, those that failed included."""
+    failures: list[tuple[Indexes, str]] = field(default_factory=list)
+    """Rows, and their verdict."""
+    needs: dict[str, int] = field(default_factory=dict)
+    """The kinds of each field that a change of the mapping may yet make room for."""
+
+
+def map_rows(
+    source: Cells, first: int, end: int, mapping: TableMapping | None, tried: Mapping[str, int]
+) -> Mapped:
+    """`tried` has the kinds of each field for which all has been done that can be."""
+    mapped, columns = Mapped(), {each.field: each for each in mapping.columns} if mapping else {}
+    crowded = source.counts()[first:end] > MOST_COLUMNS
+    if is_crowded := crowded.any():
+        why = parked(MAPPING, "too_many_fields", f"It has over {MOST_COLUMNS:,} fields.")
+        mapped.failures.append((np.flatnonzero(crowded), why))
+    for name, cells in source.by_field(first, end):
+        if is_crowded and not (cells := cells[~crowded[source.rows[cells] - first]]).size:
+            continue
+        rows = source.rows[cells] - first
+        if (twice := rows[1:][rows[1:] == rows[:-1]]).size:
+            mapped.failures.append((twice, parked(MAPPING, "duplicate_field", f"It has {name} twice.")))
+        kinds = source.kinds[cells]
+        if not kinds.all():
+            cells, rows = cells[kinds != 0], rows[kinds != 0]
+        column, fits = columns.get(name), np.zeros(len(cells), bool)
+        if column:
+            values, fits = convert(column, source, cells)
+            mapped.columns[column.name] = _spread(values, rows[fits], end - first)
+        if column and fits.all():
+            continue
+        present = int(np.bitwise_or.reduce(kinds))
+        if name not in tried or present & ~tried[name]:
+            mapped.needs[name] = present
+        elif column:
+            mapped.failures += _mismatches(column, rows[~fits], source.texts(cells[~fits]))
+        else:  # a null needs no column
+            mapped.failures.append(
+                (rows, parked(MAPPING, "missing_column", f"There is no column for {name}."))
+            )
+    in_order = mapping.columns if mapping else ()
+    mapped.columns = {
+        each.name: mapped.columns[each.name]
+        if each.name in mapped.columns
+        else pa.nulls(end - first, ARROW_TYPES[each.type])
+        for each in in_order
+    }
+    return mapped
+
+
+def _spread(values: pa.Array, rows: Indexes, count: int) -> pa.Array:
+    if len(rows) == count and (rows[1:] != rows[:-1]).all():
+        return values
+    places = np.full(count, -1)
+    places[rows] = np.arange(len(rows))
+    return values.take(pa.array(places, mask=places < 0))
+
+
+def _mismatches(column: Column, rows: Indexes, texts: pa.Array) -> list[tuple[Indexes, str]]:
+    unclear = as_mask(pc.match_substring_regex(texts, times.AMBIGUOUS))
+    unclear &= column.type in ("timestamp", "date") and column.format is None
+    ambiguous = f"{column.field} could be read in two ways. Give its column a format."
+    return [
+        (rows[unclear], parked(MAPPING, "ambiguous_time", ambiguous)),
+        (
+            rows[~unclear],
+            parked(MAPPING, "type_mismatch", f"{column.field} does not fit a column of {column.type}."),
+        ),
+    ]

@@ -1,0 +1,66 @@
+"""Records as a frame with `wire.RECORD_COLUMNS`, from Kafka or from files of them."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import Column, DataFrame, SparkSession
+from pyspark.sql import functions as sql
+
+from tidegate.model.pipelines import DEFAULT_TENANT
+from tidegate.model.topics import destination_of, tenant_of
+from tidegate.pipeline.arrow import RECORDS, slices
+from tidegate.pipeline.steps import Step
+from tidegate.pipeline.wire import RECORD_COLUMNS
+from tidegate.stores.storage import Storage
+
+_SCHEMA = ", ".join(f"`{name}` {kind}" for name, kind in RECORD_COLUMNS.items())
+_ROWS_AT_ONCE, _BYTES_AT_ONCE = 10_000, 8 * 2**20
+
+
+def tenants_of(topics: Iterable[str], template: str) -> set[str]:
+    return {tenant_of(topic, template) or DEFAULT_TENANT for topic in topics}
+
+
+def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0.0) -> Step:
+    added = {
+        "tenant": _by_topic({topic: tenant_of(topic, template) or DEFAULT_TENANT for topic in topics}),
+        "default_name": _by_topic({topic: destination_of(topic, template) or topic for topic in topics}),
+        "attempt": sql.lit(1),
+        "previous": sql.lit(None).cast("string"),
+    }
+
+    def step(records: DataFrame) -> DataFrame:
+        if wait_per_event:  # the call returns nothing, which Spark shows as 'null'
+            records = records.where(
+                f"java_method('java.lang.Thread', 'sleep', {round(wait_per_event * 1000)}L) = 'null'"
+            )
+        return records.withColumns(added).select(*RECORD_COLUMNS)
+
+    return step
+
+
+def _by_topic(values: Mapping[str, str]) -> Column:
+    """One literal, however many topics there are. No topic's name has these two marks."""
+    listed = sql.lit(",".join(f"{topic}:{value}" for topic, value in values.items()))
+    return sql.element_at(sql.str_to_map(listed), sql.col("topic"))
+
+
+def from_files(spark: SparkSession, storage: Storage, groups: Sequence[Sequence[str]]) -> DataFrame:
+    """One task for each group of Parquet files, which it reads in order."""
+    return spark.range(len(groups), numPartitions=len(groups)).mapInArrow(
+        partial(_read, storage, groups), _SCHEMA
+    )
+
+
+def _read(
+    storage: Storage, groups: Sequence[Sequence[str]], numbers: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    for number in (each for batch in numbers for each in batch["id"].to_pylist()):
+        for place in groups[number]:
+            records = (
+                pq.ParquetFile(pa.BufferReader(storage.read(place))).read(use_threads=False).cast(RECORDS)
+            )
+            for some in slices(records, _ROWS_AT_ONCE, _BYTES_AT_ONCE):
+                yield from some.to_batches()

@@ -1,0 +1,144 @@
+"""One task's end of a pass. It takes events from the JVM in Arrow batches, and settles or defers each."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.destinations import base
+from tidegate.destinations.parquet import to_parquet
+from tidegate.model.balance import DESTINATION, LOADED, MAPPING
+from tidegate.model.mappings import Route
+from tidegate.pipeline.arrow import MOMENT, gathered, groups, taken
+from tidegate.pipeline.assignment import Assignment, Report
+from tidegate.pipeline.bookkeeping import keep_books
+from tidegate.pipeline.delivery import Courier, Parcel
+from tidegate.pipeline.mapping.cells import Cells, Indexes
+from tidegate.pipeline.mapping.rows import map_rows
+from tidegate.pipeline.verdicts import Verdicts
+from tidegate.pipeline.wire import DEFERRED, RECORD_COLUMNS, Verdict, parked
+from tidegate.stores.staging import Staging
+
+# A task holds one run of events at a time, so these bound its memory.
+RUN_EVENTS, RUN_BYTES = 250_000, 96 * 2**20
+DESCRIBED = ("id", "event_name", "operation", "version", "time", "patch", "fields")
+COLUMNS = (*RECORD_COLUMNS, *DESCRIBED, "verdict")
+_LATER = str(Verdict(DEFERRED, MAPPING))
+_GIVEN_UP = parked(MAPPING, "unsettled", "Its fields or its table changed each time that it was tried.")
+
+
+def run_task(assignment: Assignment, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    with closing(_Task(assignment)) as task:
+        for events in gathered(batches, RUN_EVENTS, RUN_BYTES):
+            task.take(events)
+    yield pa.record_batch({"report": [pickle.dumps(task.report)]})
+
+
+class _Task:
+    def __init__(self, assignment: Assignment) -> None:
+        self._assignment, self.report = assignment, Report()
+        self._staging = Staging(assignment.storage, assignment.batch)
+        self._courier = Courier(self._staging, assignment.down, rehearsal=assignment.rehearsal)
+        self._waiting: set[Route] = set()
+        """Once an event is deferred, so are those after it for the same table, which keeps them in order."""
+
+    def take(self, events: pa.RecordBatch) -> None:
+        verdicts = Verdicts(events["verdict"])
+        self._note_deferred(events, verdicts)
+        for rows, verdict in self._courier.deliver(list(self._parcels(events, verdicts))):
+            verdicts.give(rows, verdict)
+        verdicts.give(verdicts.open(), str(Verdict(LOADED, DESTINATION)))
+        if self._assignment.last_pass:
+            verdicts.codes[verdicts.rows(_is_deferred)] = -1
+            verdicts.give(verdicts.open(), _GIVEN_UP)
+        if (later := verdicts.rows(_is_deferred)).size:
+            self._defer(taken(events, later))
+        keep_books(self._assignment, self._staging, events, verdicts, self.report)
+
+    def close(self) -> None:
+        self._courier.close()
+        self.report.files += self._courier.files
+        self.report.down = self._courier.down
+
+    def _note_deferred(self, events: pa.RecordBatch, verdicts: Verdicts) -> None:
+        self.report.shapes |= {each.detail for each in verdicts.distinct if _is_deferred(each)}
+        self._waiting |= _routes(events.select(["tenant", "event_name"]).take(verdicts.rows(_is_deferred)))
+
+    def _defer(self, events: pa.RecordBatch) -> None:
+        data = to_parquet(pa.table(events.select(list(RECORD_COLUMNS))), unique=("offset", "key", "value"))
+        file = self._staging.write(
+            "deferred", data, events=len(events), root=self._assignment.root, folder="", ending=""
+        )
+        self.report.deferred.append(file.staged_path)
+        for route in _routes(events):
+            self.report.need(route, {})
+
+    def _parcels(self, events: pa.RecordBatch, verdicts: Verdicts) -> Iterator[Parcel]:
+        if not (live := verdicts.open()).size:
+            return
+        named = taken(events.select(["tenant", "event_name"]), live)
+        tables = [(Route(*key), live[rows]) for key, rows in groups(*named.columns)]
+        ordered = events.drop_columns(["key", "value", "verdict"])
+        if len(tables) > 1 or len(live) < len(events):
+            ordered = ordered.take(np.concatenate([rows for _, rows in tables]))
+        cells, own, start = Cells(ordered["fields"]), _own_columns(ordered), 0
+        for route, rows in tables:
+            if parcel := self._parcel(route, rows, cells, start, own.slice(start, len(rows)), verdicts):
+                yield parcel
+            start += len(rows)
+
+    def _parcel(
+        self, route: Route, events: Indexes, cells: Cells, start: int, own: pa.Table, verdicts: Verdicts
+    ) -> Parcel | None:
+        assignment = self._assignment
+        if route in assignment.blocked:
+            verdicts.give(events, assignment.blocked[route])
+            return None
+        mapping = assignment.mappings.get(route)
+        mapped = map_rows(cells, start, start + len(events), mapping, assignment.tried.get(route, {}))
+        if mapping is None or mapped.needs or route in self._waiting:
+            self.report.need(route, mapped.needs)
+            self._waiting.add(route)
+            verdicts.give(events, _LATER)
+            return None
+        for rows, verdict in mapped.failures:
+            verdicts.give(events[rows], verdict)
+        outlet = assignment.outlets[route.tenant]
+        table = base.Table(
+            name=mapping.table, tenant=route.tenant, columns=mapping.columns, append=outlet.append
+        )
+        rows = pa.table([*mapped.columns.values(), *own.columns], [*mapped.columns, *own.column_names])
+        fit = verdicts.codes[events] < 0
+        return Parcel(outlet, table, rows if fit.all() else rows.filter(fit), events[fit])
+
+
+def _is_deferred(verdict: Verdict) -> bool:
+    return verdict.outcome == DEFERRED
+
+
+def _routes(events: pa.RecordBatch) -> set[Route]:
+    return {Route(*key) for key, _ in groups(events["tenant"], events["event_name"])}
+
+
+def _own_columns(events: pa.RecordBatch) -> pa.Table:
+    """Arrival ends every version, so that changes whose source versions are equal still have an order."""
+    partition, offset = events["partition"].cast(pa.string()), events["offset"].cast(pa.string())
+    milliseconds = pc.divide(events["timestamp"].cast(pa.int64()), 1000).cast(pa.string())
+    arrival = (
+        pc.ascii_lpad(each, width, "0") for each, width in ((milliseconds, 13), (partition, 4), (offset, 13))
+    )
+    return pa.table(
+        {
+            base.ID: events["id"],
+            base.TENANT: events["tenant"],
+            base.VERSION: pc.binary_join_element_wise(events["version"], *arrival, "-"),
+            base.POSITION: pc.binary_join_element_wise(events["topic"], partition, offset, ":"),
+            base.TIME: events["time"].cast(MOMENT),
+            base.RECEIVED: events["timestamp"].cast(MOMENT),
+            base.OPERATION: events["operation"],
+            base.PATCH: events["patch"],
+        }
+    )

@@ -1,0 +1,1 @@
+"""The second stage: the user's filters, lookups, expressions and Python functions."""

@@ -1,0 +1,92 @@
+"""Reading a reference table, as people save one."""
+
+import csv
+import io
+from collections.abc import Iterator
+from datetime import date
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tidegate import exact_json
+from tidegate.errors import InputError, likely_fix
+from tidegate.files import read_bytes, read_text
+from tidegate.model.pipelines import REFERENCE_LIMIT, Lookup
+from tidegate.pipeline.records import records_in
+from tidegate.pipeline.transformation.bodies import to_fields
+
+Row = dict[str, Any]
+
+
+def read_reference(lookup: Lookup) -> tuple[list[str], dict[str, str]]:
+    """The columns that are added, and those as `fields` for each key."""
+    rows = list(_rows(lookup))
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    key = _key(lookup)
+    for name in (key, *lookup.take) if rows else ():
+        if name not in names:
+            raise InputError(f"{lookup.table} has no column '{name}'. {likely_fix(name, names)}")
+    taken = list(lookup.take) or [name for name in names if name != key]
+    found: dict[str, str] = {}
+    for row in rows:
+        if (value := row.get(key)) is not None:
+            text = str(value) if isinstance(value, str | date | Decimal) else exact_json.dumps(value)
+            try:
+                added = to_fields({name: row.get(name) for name in taken})
+            except (TypeError, ValueError) as error:
+                raise InputError(
+                    f"{lookup.table}: the row whose {key} is '{text}' is not JSON: {error}."
+                ) from None
+            if found.setdefault(text, added) != added:
+                raise InputError(f"{lookup.table} has two different rows whose {key} is '{text}'.")
+    return taken, found
+
+
+def _key(lookup: Lookup) -> str:
+    return lookup.column or lookup.field.rpartition(".")[2]
+
+
+def _rows(lookup: Lookup) -> Iterator[Row]:
+    path = lookup.table
+    data = read_bytes(path, REFERENCE_LIMIT)
+    try:
+        if data.startswith(b"PAR1"):
+            yield from pq.read_table(pa.BufferReader(data)).to_pylist()
+        elif data.startswith(b"PK\x03\x04"):
+            raise InputError(f"{path} is a workbook or a zip file. Save the table as CSV.")
+        elif path.suffix.lower() in (".json", ".jsonl", ".ndjson"):
+            for records in records_in(io.BytesIO(data), str(path)):
+                yield from (dict(exact_json.loads(each.decode())) for each in records.to_pylist())
+        else:
+            yield from _delimited(path, _key(lookup))
+    except (ValueError, TypeError, csv.Error) as error:
+        raise InputError(f"Cannot read the table {path}: {error}") from None
+
+
+def _delimited(path: Path, key: str) -> Iterator[Row]:
+    """Every value is text, so 007 stays 007. The header is the first line that names the key."""
+    text = read_text(path, REFERENCE_LIMIT)
+    first: list[str] = []
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+        lines = ([cell.strip() for cell in line] for line in reader)
+        for header in filter(any, lines):
+            first = max(first, header, key=len) if reader.line_num == 1 or not first else first
+            if key in header or reader.line_num > 20:
+                break
+        else:
+            continue
+        if key not in header:
+            continue
+        if twice := [name for name in header if name and header.count(name) > 1]:
+            raise InputError(f"{path} has two columns named '{twice[0]}'.")
+        for line in filter(any, lines):
+            if any(line[len(header) :]):
+                raise InputError(f"{path}, line {reader.line_num}: there are more values than columns.")
+            if line != header:
+                yield {name: cell or None for name, cell in zip(header, line, strict=False) if name}
+        return
+    raise InputError(f"{path} has no column '{key}'. {likely_fix(key, first)}")

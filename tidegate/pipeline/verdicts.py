@@ -1,0 +1,37 @@
+"""What has become of each event in a run."""
+
+from collections.abc import Callable
+
+import numpy as np
+import pyarrow as pa
+
+from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.wire import Verdict
+
+
+class Verdicts:
+    """There are few distinct ones, so each event has only a number."""
+
+    def __init__(self, given: pa.Array) -> None:
+        encoded = given.dictionary_encode()
+        self._numbers = {text: number for number, text in enumerate(encoded.dictionary.to_pylist())}
+        self.codes = encoded.indices.fill_null(-1).to_numpy().copy()
+
+    @property
+    def distinct(self) -> list[Verdict]:
+        return [Verdict.read(text) for text in self._numbers]
+
+    def open(self) -> Indexes:
+        return np.flatnonzero(self.codes < 0)
+
+    def give(self, rows: Indexes, verdict: str) -> None:
+        """To those of the rows that have none yet."""
+        if (rows := rows[self.codes[rows] < 0]).size:
+            self.codes[rows] = self._numbers.setdefault(verdict, len(self._numbers))
+
+    def rows(self, wanted: Callable[[Verdict], bool]) -> Indexes:
+        return np.flatnonzero(np.array([*map(wanted, self.distinct), False])[self.codes])
+
+    def column(self, part: Callable[[Verdict], str | None], rows: Indexes) -> pa.Array:
+        parts = pa.array(map(part, self.distinct), pa.string()).dictionary_encode()
+        return parts.take(self.codes[rows])

@@ -1,0 +1,127 @@
+"""The ledger's database, on SQLite or PostgreSQL: its connections, transactions and migrations."""
+
+import math
+import os
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
+from sqlalchemy.exc import DBAPIError
+
+from tidegate.errors import LaterFormatError, ServiceError
+from tidegate.installation import Installation
+from tidegate.model.pipelines import LedgerSettings
+
+REVISION = "0002"
+_MIGRATION_LOCK = 0x7469_6465
+
+
+class Database:
+    def __init__(self, settings: LedgerSettings) -> None:
+        assert settings.url is not None
+        self._embedded, self._timeout = settings.url.startswith("sqlite:"), settings.timeout
+        self.name = settings.url.removeprefix("sqlite:///")
+        self._engine = _sqlite(Path(self.name), settings.timeout) if self._embedded else _postgresql(settings)
+        with self.reading() as sql:
+            known = inspect(sql).has_table("alembic_version")
+            revision = sql.scalar(text("SELECT version_num FROM alembic_version")) if known else None
+        if revision != REVISION:
+            self._migrate()
+
+    @classmethod
+    def of(cls, installation: Installation) -> "Database":
+        return cls(installation.ledger)
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        with self._transaction("BEGIN") as sql:
+            yield sql
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """SQLite takes its one write lock first. On PostgreSQL, lock the rows that a check relies on."""
+        with self._transaction("BEGIN IMMEDIATE") as sql:
+            yield sql
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as sql, self._deadline(sql), sql.begin():
+                if self._embedded:
+                    sql.exec_driver_sql(begin)
+                yield sql
+        except DBAPIError as error:
+            cause = " ".join(str(error.orig).split()).rstrip(".")
+            raise ServiceError(f"The ledger {self.name} failed: {cause}.") from error
+
+    @contextmanager
+    def _deadline(self, sql: Connection) -> Iterator[None]:
+        """A frozen server enforces none of its own time-outs."""
+        if self._embedded:
+            yield
+            return
+        driver: Any = sql.connection.driver_connection
+        with socket.socket(fileno=os.dup(driver.fileno())) as line:
+            timer = threading.Timer(2 * self._timeout, _hang_up, [line])
+            timer.daemon = True
+            timer.start()
+            try:
+                yield
+            finally:
+                timer.cancel()
+
+    def _migrate(self) -> None:
+        from alembic import command
+        from alembic.config import Config
+        from alembic.util import CommandError
+
+        settings = Config()
+        settings.set_main_option("script_location", "tidegate.stores:migrations")
+        with self.writing() as sql:
+            if not self._embedded:
+                sql.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+            settings.attributes["connection"] = sql
+            try:
+                command.upgrade(settings, "head")
+            except CommandError as error:
+                raise LaterFormatError(f"The ledger {self.name} is from a later release ({error}).") from None
+
+
+def _hang_up(line: socket.socket) -> None:
+    with suppress(OSError):
+        line.shutdown(socket.SHUT_RDWR)
+
+
+def _sqlite(path: Path, timeout: float) -> Engine:
+    def configure(connection: Any, _: object) -> None:
+        connection.isolation_level = None  # or the driver would begin transactions late, and none for DDL
+        connection.execute("PRAGMA foreign_keys = ON")
+        connection.execute("PRAGMA synchronous = FULL")
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    engine = create_engine(URL.create("sqlite", database=str(path)), connect_args={"timeout": timeout})
+    event.listen(engine, "connect", configure)
+    return engine
+
+
+def _postgresql(settings: LedgerSettings) -> Engine:
+    url = make_url(settings.url or "").set(drivername="postgresql+psycopg")
+    if settings.password:
+        url = url.set(password=settings.password.reveal())
+    limit = math.ceil(settings.timeout * 1000)
+    # The second frees the locks of a process that froze in the middle of a commit.
+    options = f"-c statement_timeout={limit} -c idle_in_transaction_session_timeout={limit}"
+    return create_engine(
+        url,
+        connect_args={
+            "connect_timeout": math.ceil(min(settings.timeout, 10)),
+            "options": f"{options} {url.query.get('options', '')}",
+        },
+    )
