@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test check test-heavy bench lint format lock reference
+.PHONY: demo test check test-heavy test-spanner bench lint format lock reference
 
 demo: $(INSTALLED)
 	$(BIN)/tidegate demo
@@ -12,10 +12,14 @@ test: lint
 
 # The part of `make test` that needs no server.
 check: lint
-	$(BIN)/pytest -q -n auto -m 'not servers and not heavy'
+	$(BIN)/pytest -q -n auto -m 'not servers and not heavy and not spanner'
 
 test-heavy: $(INSTALLED)
 	$(BIN)/pytest -m heavy
+
+# Google's emulator cannot be fetched like the other servers. See docs/destinations.md.
+test-spanner: $(INSTALLED)
+	$(BIN)/pytest -m spanner
 
 bench: $(INSTALLED)
 	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|simulation|live_sizing" >&2; exit 2; }

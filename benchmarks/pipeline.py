@@ -39,8 +39,9 @@ def main() -> None:
         folder = Path(started.enter_context(tempfile.TemporaryDirectory(prefix="tidegate-bench-")))
         warden = started.enter_context(closing(Warden()))
         figures = list(_parked(folder))
-        kafka = KafkaServer(folder / "kafka", *free_ports(2))
-        postgresql = PostgreSQLServer(folder / "postgresql", free_ports(1)[0], durable=True)
+        ports = free_ports(3)
+        kafka = KafkaServer(folder / "kafka", ports[0], ports[1])
+        postgresql = PostgreSQLServer(folder / "postgresql", ports[2], durable=True)
         started.callback(postgresql.remove)
         for server in (kafka, postgresql):
             process = server.start(warden)
@@ -60,8 +61,9 @@ def main() -> None:
 
 def _run(title: str, job: Callable[..., Timing], *arguments: Any) -> Timing:
     timing = job(*arguments)
+    batches = ", ".join(f"{each:.1f}" for each in timing.batches)
     print(
-        f"{title}: {timing.seconds:.1f} s, in batches of {', '.join(f'{each:.1f}' for each in timing.batches)}",
+        f"{title}: {timing.seconds:.1f} s, in batches of {batches}",
         file=sys.stderr,
     )
     return timing
@@ -71,7 +73,7 @@ def _parquet(bench: Bench, spark: SparkSession, small: str, large: str) -> Itera
     for job in (bench.bare_parquet, bench.pipeline) * 2:
         _run("Warming up", job, small)
     _, memory_of_a_tenth = _with_memory(spark, lambda: _run("A tenth of the events", bench.pipeline, small))
-    bare, ours, memory = [], [], 0.0
+    bare, ours, memory = list[Timing](), list[Timing](), 0.0
     for _ in range(2):
         bare.append(_run("Bare Spark", bench.bare_parquet, large))
         timing, peak = _with_memory(spark, lambda: _run("The pipeline", bench.pipeline, large))

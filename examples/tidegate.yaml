@@ -11,6 +11,11 @@ node:
 budget:
   consumers: 20
 
+pipelines:
+  warehouse:
+    id: id
+    destination: warehouse  # a folder of Parquet files
+
 virtual_clusters:
   # A Python function, called with each event.
   orders:
@@ -35,9 +40,7 @@ virtual_clusters:
     max_delay: 2m
     max_consumers: 8
     topic_pattern: .*\.warehouse
-    consumer:
-      pipeline: {output: lake}
-      id_field: id
+    consumer: {pipeline: warehouse}
 
   # A Spark job of your own.
   clicks:

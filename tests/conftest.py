@@ -2,24 +2,32 @@
 
 import os
 import signal
-from contextlib import closing
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 from coordinator.sandbox.consul import ConsulServer
 from coordinator.sandbox.kafka import KafkaServer
+from coordinator.sandbox.postgresql import PostgreSQLServer
 from coordinator.sandbox.process import NO_CLOUD, accepts_connections, free_ports, stop
 from coordinator.sandbox.spark import SparkCluster
 from tests.support.aws import Moto
 from tests.support.certificates import Certificates, secure_listeners
+from tests.support.desk import Desk
 from tests.support.kubernetes import Cluster
+from tests.support.s3 import S3Server
 from tests.support.servers import Running
 from tests.support.site import Site
 from tidegate.agent.warden import Warden
 from tidegate.downloads.java import java_home
+from tidegate.spark.launch import local_session
 
-NEEDS_A_SERVER = {"kafka", "consul", "own_kafka", "own_consul", "spark", "java", "kubernetes", "moto"}
+NEEDS_A_SERVER = {
+    *("kafka", "consul", "postgresql", "own_kafka", "own_consul", "own_postgresql"),
+    *("spark", "java", "kubernetes", "moto", "s3"),
+}
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
 settings.load_profile("seeded")
@@ -84,12 +92,71 @@ def own_consul(tmp_path, warden):
         yield running
 
 
+@contextmanager
+def running_postgresql(folder, warden):
+    server = PostgreSQLServer(folder, *free_ports(1))
+    try:
+        with Running(server, warden) as running:
+            yield running
+    finally:
+        server.remove()
+
+
+@pytest.fixture(scope="session")
+def postgresql(tmp_path_factory, warden):
+    with running_postgresql(tmp_path_factory.mktemp("postgresql"), warden) as running:
+        yield running
+
+
+@pytest.fixture
+def own_postgresql(tmp_path, warden):
+    with running_postgresql(tmp_path / "postgresql", warden) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory, warden):
+    with Running(S3Server(tmp_path_factory.mktemp("s3"), *free_ports(1)), warden) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def spanner(tmp_path_factory, warden):
+    from tests.support.spanner import SpannerServer
+
+    with Running(SpannerServer(tmp_path_factory.mktemp("spanner"), *free_ports(1)), warden) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def local_spark(java):
+    """The one that commands in this process use. Its launch settings must not reach other processes."""
+    before = os.environ.copy()
+    session = local_session(brief=True)
+    os.environ.clear()
+    os.environ.update(before)
+    with session:
+        yield session
+
+
+@pytest.fixture
+def plain_desk(tmp_path, monkeypatch):
+    """For commands that never come to start Spark."""
+    monkeypatch.chdir(tmp_path)
+    return Desk(tmp_path)
+
+
+@pytest.fixture
+def desk(plain_desk, local_spark):
+    return plain_desk
+
+
 @pytest.fixture(scope="module")
 def spark(tmp_path_factory, warden):
     cluster = SparkCluster(tmp_path_factory.mktemp("spark"), free_ports(3))
     master, worker = cluster.start_master(warden), cluster.start_worker(warden)
     master.wait_until(lambda: accepts_connections(cluster.ports[0]))
-    yield cluster
+    yield SimpleNamespace(master=cluster.master, driver_conf=cluster.driver_conf, worker=worker)
     stop([master, worker], warden)
 
 

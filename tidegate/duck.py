@@ -21,7 +21,7 @@ def connect(threads: int = 2) -> duckdb.DuckDBPyConnection:
 
 
 def to_arrow(database: duckdb.DuckDBPyConnection, query: str, parameters: object = None) -> Any:
-    return database.execute(query, parameters).to_arrow_table()
+    return database.sql(query, params=parameters).to_arrow_table()
 
 
 def literal_paths(paths: Iterable[Path]) -> list[str]:

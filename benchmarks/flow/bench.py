@@ -7,6 +7,7 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +23,7 @@ from tidegate.pipeline.batches import Batches
 from tidegate.pipeline.definitions import Definition
 from tidegate.pipeline.pacing import Pace
 from tidegate.pipeline.sources import from_kafka
-from tidegate.pipeline.stream import Ranges, Stream
+from tidegate.pipeline.stream import Ranges, Stream, offsets_in
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import Ledger, Owner
 
@@ -110,7 +111,7 @@ class Bench:
             ledger.resume(owner, {(topic, number): (0, 0) for number in range(PARTITIONS)}, {})
 
             def process(records: DataFrame, ranges: Ranges) -> None:
-                batches.commit(batches.stage(source(records), ["acme"]), ranges)
+                batches.commit(batches.stage(source(records), ["acme"], offsets_in(ranges)), ranges)
                 tracing.append(batches.last_report.tracing_seconds)
 
             timing = self._stream(topic, batch, process)
@@ -125,7 +126,7 @@ class Bench:
         def counted(records: DataFrame, ranges: Ranges) -> None:
             process(records, ranges)
             ends.append(time.perf_counter())
-            done.append(sum(end - first for first, end in ranges.values()))
+            done.append(offsets_in(ranges))
 
         starts = {(topic, number): 0 for number in range(PARTITIONS)}
         stream = Stream(
@@ -138,7 +139,7 @@ class Bench:
                 time.sleep(0.1)
         finally:
             stream.stop()
-        each = [later - earlier for earlier, later in zip(ends, ends[1:], strict=False)]
+        each = [later - earlier for earlier, later in pairwise(ends)]
         return Timing(ends[-1] - ends[0], each, _cpu_seconds() - cpu)
 
 

@@ -120,7 +120,7 @@ def load(
         loaded = loading.load(
             installation, database, definition, spooled, tenant, name, lambda done: show(0.1 + 0.9 * done)
         )
-    balance, notes = loaded.balance, []
+    balance, notes = loaded.findings.balance, []
     if loaded.earlier and again:
         wanted = LakeRange(pipeline=definition.name, tenants=(tenant,), topics=(loaded.topic,))
         with ledger_of(installation) as database:
@@ -130,7 +130,7 @@ def load(
             f"An earlier load received {loaded.earlier:,} of its events. --again writes those again."
         )
     value = {**to_plain(balance), "received_earlier": loaded.earlier, "pipeline": definition.name}
-    view = balance_view("Received", balance, loaded.failures, loaded.examples, notes)
+    view = balance_view("Received", balance, loaded.findings.failures, loaded.findings.examples, notes)
     finish(output, value, view, findings=bool(balance.parked or balance.missing))
 
 

@@ -12,7 +12,7 @@ import psycopg
 
 from coordinator.sandbox.process import LOOPBACK, Background
 from tidegate.agent.warden import Warden
-from tidegate.downloads.conda import conda_prefix
+from tidegate.downloads.conda import conda_prefix, install
 
 USER, PASSWORD = "tidegate", "p@ss/word"
 NOBODY = 65534
@@ -21,13 +21,13 @@ _AS_NOBODY = f"import os, sys; os.setgid({NOBODY}); os.setuid({NOBODY}); os.exec
 
 class PostgreSQLServer:
     def __init__(self, folder: Path, port: int, *, durable: bool = False) -> None:
-        """It refuses to run as root. It then runs as nobody, from a copy that nobody can reach."""
+        """It refuses to run as root. It then runs as nobody, installed where that user can read it."""
         self._folder, self._port, self._durable = folder, port, durable
         self._own = Path(tempfile.mkdtemp(prefix="tidegate-postgresql-"))
         self._prefix, self._as_user = conda_prefix("postgresql"), []
         (self._own / "password").write_text(PASSWORD)
         if os.geteuid() == 0:
-            shutil.copytree(self._prefix, self._own / "programs", symlinks=True, copy_function=_link_or_copy)
+            install("postgresql", self._own / "programs")
             os.chown(self._own, NOBODY, NOBODY)
             self._prefix, self._as_user = self._own / "programs", [sys.executable, "-c", _AS_NOBODY]
         # A language's order of text, as most real databases have, and not the bytes' order.
@@ -78,10 +78,3 @@ class PostgreSQLServer:
             str(self._own / "data"),
             *arguments,
         ]
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copy2(source, target)

@@ -21,7 +21,7 @@ STOP_SECONDS = 30.0
 # Nothing that the sandbox starts may look for real cloud credentials.
 NO_CLOUD = {
     "AWS_ACCESS_KEY_ID": "sandbox",
-    "AWS_SECRET_ACCESS_KEY": "sandbox",
+    "AWS_SECRET_ACCESS_KEY": "sandbox-secret",
     "AWS_DEFAULT_REGION": "us-east-1",
     "AWS_ENDPOINT_URL": f"http://{LOOPBACK}:9",
     "AWS_EC2_METADATA_DISABLED": "true",

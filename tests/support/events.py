@@ -1,10 +1,12 @@
 """Events to send, and what became of them."""
 
+import json
 import threading
 from collections import Counter
 
 from tidegate import duck
 
+PIPELINES = {"pipelines": {"main": {"id": "id", "destination": "rows"}}}
 POSITION = "acme.warehouse:0:7"
 # A handler and the Spark pipeline must give an event the same id. Both are tested on these.
 ID_CASES = [
@@ -22,6 +24,24 @@ ID_CASES = [
     (b"{}", b"\xff\xfe", POSITION),
     (b"{}", None, POSITION),
 ]
+
+
+def change(op, row, commit, lsn, **more):
+    """As Debezium writes it for PostgreSQL."""
+    source = {
+        "connector": "postgresql",
+        "table": "items",
+        "lsn": lsn,
+        "sequence": json.dumps([str(commit), str(lsn)]),
+        "ts_ms": 1000,
+    }
+    return {
+        "before": row if op == "d" else None,
+        "after": None if op == "d" else row,
+        "source": source,
+        "op": op,
+        **more,
+    }
 
 
 class Trickle:
@@ -51,7 +71,7 @@ class Trickle:
 
 def written(site):
     """How often each id is in the pipeline's output."""
-    files = duck.literal_paths((site.folder / "lake" / "events").rglob("*.parquet"))
+    files = duck.literal_paths((site.folder / "rows").rglob("*.parquet"))
     with duck.connect() as database:
-        rows = database.execute("SELECT id FROM read_parquet(?)", [files]).fetchall() if files else []
+        rows = database.execute("SELECT tg_id FROM read_parquet(?)", [files]).fetchall() if files else []
     return Counter(name for (name,) in rows)

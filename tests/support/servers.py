@@ -1,8 +1,10 @@
 import signal
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+
+import psutil
 
 from coordinator.sandbox.process import stop
-from tests.support.processes import freeze
+from tests.support.processes import descendants, freeze, gone
 from tests.support.waiting import wait_for
 
 
@@ -24,14 +26,28 @@ class Running:
         self._process.wait_until(self.server.ready)
 
     def kill(self):
+        children = self._children()
         self._process.signal(signal.SIGKILL)
-        wait_for(lambda: not self._process.alive())
+        _signal(children, signal.SIGKILL)
+        wait_for(lambda: not self._process.alive() and gone(children))
         stop([self._process], self._warden)
 
     @contextmanager
     def frozen(self):
         freeze(self._process)
+        _signal(children := self._children(), signal.SIGSTOP)
         try:
             yield
         finally:
+            _signal(children, signal.SIGCONT)
             self._process.signal(signal.SIGCONT)
+
+    def _children(self):
+        """PostgreSQL's each have a process group of their own."""
+        return descendants(self._process) if self._process.alive() else []
+
+
+def _signal(processes, number):
+    for each in processes:
+        with suppress(psutil.NoSuchProcess):
+            each.send_signal(number)

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from functools import partial
 from pathlib import Path
 
 from tidegate.downloads.cache import DOWNLOAD_SECONDS, Report, cache_folder, cached
@@ -10,18 +11,16 @@ from tidegate.errors import ServiceError
 
 def conda_prefix(spec: str) -> Path:
     """The folder in which the package `spec`, such as `openjdk=21`, is installed."""
+    return cached(re.sub(r"[^\w.]+", "-", spec), spec, partial(install, spec))
 
-    def fetch(folder: Path, report: Report) -> None:
-        try:
-            asyncio.run(asyncio.wait_for(_install(spec, folder, report), DOWNLOAD_SECONDS))
-        except ImportError:
-            raise
-        except Exception as error:  # rattler's errors have no common base
-            raise ServiceError(
-                f"Cannot install {spec} from conda-forge: {error or 'it timed out'}"
-            ) from error
 
-    return cached(re.sub(r"[^\w.]+", "-", spec), spec, fetch)
+def install(spec: str, folder: Path, report: Report = lambda _: None) -> None:
+    try:
+        asyncio.run(asyncio.wait_for(_install(spec, folder, report), DOWNLOAD_SECONDS))
+    except ImportError:
+        raise
+    except Exception as error:  # rattler's errors have no common base
+        raise ServiceError(f"Cannot install {spec} from conda-forge: {error or 'it timed out'}") from error
 
 
 async def _install(spec: str, folder: Path, report: Report) -> None:

@@ -1,10 +1,9 @@
 """Sending parked events through their pipeline again, for real or as a preview."""
 
 import time
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,10 +12,10 @@ from sqlalchemy import Connection
 
 from tidegate.installation import Installation
 from tidegate.jobs.run import Run, balance_in, with_balance
-from tidegate.model.balance import Balance
 from tidegate.model.codec import adapter
-from tidegate.model.parked import Cause, ParkedFile, Selection
+from tidegate.model.parked import ParkedFile, Selection
 from tidegate.parking.files import read_lines, to_records
+from tidegate.pipeline.assignment import Findings
 from tidegate.pipeline.definitions import definition_named, definitions
 from tidegate.pipeline.local import STEP_BYTES, STEP_EVENTS, LocalBatches
 from tidegate.pipeline.publishing import finish_committed
@@ -27,13 +26,6 @@ from tidegate.stores.storage import Storage
 
 FILES_AT_ONCE = 1000
 PACED_STEP_SECONDS = 2.0
-
-
-@dataclass
-class Preview:
-    balance: Balance = field(default_factory=Balance)
-    failures: Counter[Cause] = field(default_factory=Counter)
-    examples: dict[Cause, str] = field(default_factory=dict)
 
 
 def replay(run: Run) -> dict[str, Any]:
@@ -57,7 +49,7 @@ def replay(run: Run) -> dict[str, Any]:
             records, taken = _step(run.storage, files, min(most, STEP_EVENTS))
             batches = pipeline(files[0].cause.pipeline)
             not_before = time.monotonic() + (len(records) / rate if rate else 0)
-            batch = batches.stage_records(records)
+            batch = batches.stage_records([records])
             balance = balance_in(result) + batch.outcome
             result = with_balance(result, balance)
             progress = run.advancing(balance.received, total, result)
@@ -72,20 +64,24 @@ def _advance(progress: Advance, taken: dict[ParkedFile, int], author: str, sql: 
 
 def preview(
     installation: Installation, database: Database, selection: Selection, show: Callable[[float], None]
-) -> Preview:
-    store, storage, found = ParkedStore(database), Storage(installation.config.aws), Preview()
+) -> Findings:
+    store, storage, found = ParkedStore(database), Storage(installation.config.aws), Findings()
     total, selection = store.count(selection)
     with ExitStack() as started:
         pipeline = _pipelines(
-            installation, database, started, Owner("preview", "preview"), events=total, rehearsal=True
+            installation,
+            database,
+            started,
+            Owner("preview", "preview"),
+            events=total,
+            rehearsal=True,
+            findings=found,
         )
         after = 0
         while files := store.files(selection, FILES_AT_ONCE, after):
             records, taken = _step(storage, files, None)
             batches, after = pipeline(files[0].cause.pipeline), max(each.id for each in taken)
-            found.balance += batches.stage_records(records).outcome
-            found.failures += batches.last_report.failures
-            found.examples = batches.last_report.examples | found.examples
+            batches.stage_records([records])
             show(found.balance.received / total)
     return found
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tidegate.model.balance import Balance
 from tidegate.model.mappings import Route, TableMapping
 from tidegate.model.parked import Cause, ParkedFile
 from tidegate.pipeline.definitions import Outlet
@@ -29,6 +30,8 @@ class Assignment:
     """The verdict for events that cannot have a table."""
     down: Mapping[str, str]
     rehearsal: bool = False
+    scouting: bool = False
+    """Only find what the mappings need."""
     last_pass: bool = False
 
 
@@ -60,3 +63,17 @@ class Report:
         self.failures += other.failures
         self.examples = other.examples | self.examples
         self.tracing_seconds += other.tracing_seconds
+
+
+@dataclass
+class Findings:
+    """What became of a command's events, and why, for a person."""
+
+    balance: Balance = field(default_factory=Balance)
+    failures: Counter[Cause] = field(default_factory=Counter)
+    examples: dict[Cause, str] = field(default_factory=dict)
+
+    def add(self, balance: Balance, report: Report) -> None:
+        self.balance += balance
+        self.failures += report.failures
+        self.examples = report.examples | self.examples

@@ -7,8 +7,9 @@ the first. The others are deferred, the driver makes room for them, and only the
 import logging
 import pickle
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from tidegate.installation import Installation
 from tidegate.logs import Outage
 from tidegate.model.balance import Balance
 from tidegate.pipeline.assignment import Assignment, Report
-from tidegate.pipeline.definitions import Definition
+from tidegate.pipeline.definitions import Definition, Outlet
 from tidegate.pipeline.ingestion.stage import ingestion
 from tidegate.pipeline.mapping.catalog import Catalog
 from tidegate.pipeline.mapping.shaping import shaping
@@ -41,6 +42,7 @@ from tidegate.tracker import layout
 log = logging.getLogger(__name__)
 
 SPARE_PASSES = 6  # beyond one for each expression
+SCOUTED_EVENTS = 2000
 SESSION = {
     "spark.sql.ansi.enabled": "true",  # or a user's bad cast would make a NULL without a word
     "spark.sql.session.timeZone": "UTC",
@@ -48,6 +50,7 @@ SESSION = {
     "spark.sql.variant.allowDuplicateKeys": "true",  # the mapping parks those, with a better reason
     "spark.sql.adaptive.enabled": "false",  # nothing is shuffled
     "spark.sql.constraintPropagation.enabled": "false",  # its cost grows steeply with the steps
+    "spark.sql.codegen.wholeStage": "false",  # one method for all steps is too large for the JIT compiler
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",
 }
 
@@ -84,46 +87,34 @@ class Batches:
         self._shaping = shaping(definition.pipeline)
         self._compiled = self._compile(definition.fingerprint())
         self._reloading = Outage(log, "The transformations load again.")
+        self._scouted: set[str] = set()
         self.last_report = Report()
 
-    def stage(self, records: DataFrame, tenants: Collection[str]) -> Batch:
+    def stage(self, records: DataFrame, tenants: Collection[str], events: int) -> Batch:
         """SQL destinations are written now, in a way that can be repeated. Files wait for the commit."""
         self._follow_files()
         self._catalog.begin_batch(tenants)
         batch, settled = new_batch_id(), Report()
-        outlets = {
-            tenant: self._definition.outlet(tenant, self._installation.config.aws) for tenant in tenants
-        }
-        scratch = [f"{staging_folder(self._installation.storage)}/{batch}"]
-        passes = SPARE_PASSES + self._compiled.rules.expressions
+        aws, scratch = self._installation.config.aws, f"{staging_folder(self._installation.storage)}/{batch}"
+        outlets = {tenant: self._definition.outlet(tenant, aws) for tenant in tenants}
+        strangers = outlets.keys() - self._scouted - {route.tenant for route in self._catalog.mappings}
+        if strangers and events > 10 * SCOUTED_EVENTS:  # or all of a large batch would run twice
+            self._scouted |= strangers
+            self._pass(
+                records.limit(SCOUTED_EVENTS), replace(self._assign(batch, outlets), scouting=True), settled
+            )
         try:
-            for number in range(1, passes + 1):
-                assignment = Assignment(
-                    batch=batch,
-                    pipeline=self._definition.name,
-                    rules=self._compiled.fingerprint,
-                    virtual_cluster=self._owner.virtual_cluster,
-                    node=self._node,
-                    storage=self._storage,
-                    root=self._installation.storage,
-                    traces=str(layout.incoming(self._installation.traces)),
-                    outlets=outlets,
-                    mappings=self._catalog.mappings,
-                    tried=self._catalog.tried,
-                    blocked=self._catalog.blocked,
-                    down=self._outages.down,
-                    rehearsal=self._rehearsal,
-                    last_pass=number == passes,
-                )
+            for left in reversed(range(SPARE_PASSES + self._compiled.rules.expressions)):
+                assignment = replace(self._assign(batch, outlets), last_pass=not left)
                 if not (deferred := self._pass(records, assignment, settled)):
                     break
                 log.debug("Batch %s: evolved", batch)
                 records = from_files(self._spark, self._storage, deferred)
         except BaseException:
-            remove_attempt(self._storage, scratch)
+            remove_attempt(self._storage, [scratch])
             raise
         if self._rehearsal:
-            remove_attempt(self._storage, scratch)
+            remove_attempt(self._storage, [scratch])
         log.debug("Batch %s: staged", batch)
         self.last_report = settled
         return _summed(batch, self._definition.name, settled)
@@ -141,6 +132,24 @@ class Batches:
 
     def close(self) -> None:
         self._outages.close()
+
+    def _assign(self, batch: str, outlets: Mapping[str, Outlet]) -> Assignment:
+        return Assignment(
+            batch=batch,
+            pipeline=self._definition.name,
+            rules=self._compiled.fingerprint,
+            virtual_cluster=self._owner.virtual_cluster,
+            node=self._node,
+            storage=self._storage,
+            root=self._installation.storage,
+            traces=str(layout.incoming(self._installation.traces)),
+            outlets=outlets,
+            mappings=self._catalog.mappings,
+            tried=self._catalog.tried,
+            blocked=self._catalog.blocked,
+            down=self._outages.down,
+            rehearsal=self._rehearsal,
+        )
 
     def _pass(self, records: DataFrame, assignment: Assignment, settled: Report) -> list[list[str]]:
         """Returns each task's files of deferred records, once there is room for them."""

@@ -17,11 +17,14 @@ from tidegate.pipeline.wire import FIELD, VALUE, marker, spelled
 DEEPEST = 64
 _QUICK_DEPTH = 3
 _MARK = uuid.uuid4().hex  # text that no event holds
-_SPACE = r"[ \t\r\n]*+"
-_PLAIN = r'[^"\\\x00-\x1f]'
+_SPACE = r"[ \t\r\n]*"
+# Spelled out and greedy, Java matches this from a bit table. A range or a negation takes three times as long.
+_ASCII = "(?>[" + "".join(f"\\x{code:02x}" for code in range(0x20, 0x80) if chr(code) not in '"\\') + "]*)"
+_BEYOND_ASCII = r"[^\x00-\x7f]++"
 _PAIR = r"\\u[dD][89abAB]\p{XDigit}{2}\\u[dD][c-fC-F]\p{XDigit}{2}"
 _ESCAPE = rf'\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])\p{{XDigit}}{{4}}|{_PAIR}'
-_STRING = rf'"{_PLAIN}*+(?:"|(?:(?:{_ESCAPE}){_PLAIN}*+)++")'
+_STRING = rf'"{_ASCII}(?:"|(?:(?:{_ESCAPE}|{_BEYOND_ASCII}){_ASCII})++")'
+_NAME = rf"{_ASCII}(?:{_BEYOND_ASCII}{_ASCII})*+"
 _SCALAR = rf"{_STRING}|-?+(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null"
 _ANY_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NO_LONE_SURROGATE = rf"^(?:[^\\]++|{_PAIR}|\\(?!u[dD][89a-fA-F]).)*+\z"
@@ -46,7 +49,7 @@ def _brackets(depth: int) -> str:
 
 # Each match is one member, and the last is the closing brace, which leaves _END.
 _CHECKED_MEMBER = (
-    rf'\G(?:(?:,(?<!^,)|^{_SPACE}\{{){_SPACE}"({_PLAIN}*+)"{_SPACE}:{_SPACE}((?>{_strict_value(_QUICK_DEPTH)}))'
+    rf'\G(?:(?:,(?<!^,)|^{_SPACE}\{{){_SPACE}"({_NAME})"{_SPACE}:{_SPACE}((?>{_strict_value(_QUICK_DEPTH)}))'
     rf"|(?!^){_SPACE}\}}{_SPACE}\z)"
 )
 _MEMBER = (
@@ -63,7 +66,12 @@ def bind(value: Column, body: Callable[[Column], Column]) -> Column:
 def _members(text: Column, pattern: str) -> Column:
     """Null unless the pattern took up all of the text."""
     found = sql.regexp_replace(text, pattern, f"{FIELD}$1{VALUE}$2")
-    return bind(found, lambda own: sql.when(own.endswith(_END), sql.rtrim(own, sql.lit(_END))))
+
+    def complete(own: Column) -> Column:
+        trimmed = sql.substring(own.cast("binary"), 1, sql.octet_length(own) - len(_END))  # quicker as bytes
+        return sql.when(own.endswith(_END), trimmed.cast("string"))
+
+    return bind(found, complete)
 
 
 def parse(text: Column) -> Column:
@@ -144,6 +152,14 @@ def token_at(fields: Column, path: str) -> Column:
     return sql.coalesce(token(fields, path), *(inside(*fork) for fork in _forks(path)))
 
 
+def text_at(fields: Column, path: str) -> Column:
+    """`text(token_at(...))`, with a short cut for a plain string or an integer at the top."""
+    plain = rf'{re.escape(marker(path))}"?+((?<="){_ASCII}(?="{FIELD}|"\z)|(?<!")\d++(?={FIELD}|\z))'
+    return sql.coalesce(
+        sql.nullif(sql.regexp_extract(fields, plain, 1), sql.lit("")), text(token_at(fields, path))
+    )
+
+
 def without(fields: Column, *names: str) -> Column:
     either = "|".join(re.escape(spelled(name)) for name in names)
     return sql.regexp_replace(fields, f"{FIELD}(?:{either}){VALUE}[^{FIELD}]*+", "")
@@ -172,7 +188,7 @@ def replaced_at(fields: Column, path: str, new: Column | None) -> Column:
 
 def unquoted(string: Column) -> Column:
     unescaped = sql.try_variant_get(sql.try_parse_json(string), "$", "string")
-    return sql.when(string.contains("\\"), unescaped).otherwise(sql.btrim(string, sql.lit('"')))
+    return sql.when(string.contains("\\"), unescaped).otherwise(sql.replace(string, sql.lit('"')))
 
 
 def text(value: Column) -> Column:

@@ -24,7 +24,7 @@ from tidegate.pipeline.definitions import Definition
 from tidegate.pipeline.pacing import Pace, pace_for
 from tidegate.pipeline.publishing import finish_committed
 from tidegate.pipeline.sources import from_kafka, tenants_of
-from tidegate.pipeline.stream import Ranges, Stream
+from tidegate.pipeline.stream import Ranges, Stream, offsets_in
 from tidegate.spark.attachment import source_options
 from tidegate.spark.follower import STEP_SECONDS, Follower
 from tidegate.spark.group_commits import GroupCommits
@@ -140,7 +140,7 @@ class _Driver:
 
         def process(records: DataFrame, ranges: Ranges) -> None:
             tenants = tenants_of({topic for topic, _ in ranges}, template)
-            batch = self._batches.stage(source(records), tenants)
+            batch = self._batches.stage(source(records), tenants, offsets_in(ranges))
             self._batches.commit(batch, ranges)
             starts.update({key: end for key, (_, end) in ranges.items()})
             self._commits.advance(dict(starts))

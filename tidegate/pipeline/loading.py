@@ -10,12 +10,11 @@ import sys
 import tempfile
 import time
 import uuid
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,9 +22,8 @@ import pyarrow.compute as pc
 
 from tidegate.errors import InputError
 from tidegate.installation import Installation
-from tidegate.model.balance import Balance
-from tidegate.model.parked import Cause
 from tidegate.pipeline.arrow import as_records, gathered
+from tidegate.pipeline.assignment import Findings
 from tidegate.pipeline.definitions import Definition
 from tidegate.pipeline.publishing import finish_committed
 from tidegate.pipeline.records import records_in
@@ -37,26 +35,30 @@ PART_EVENTS, PART_BYTES = 100_000, 32 * 2**20
 STANDARD_INPUT = "-"
 
 
+class Part(NamedTuple):
+    path: Path
+    first: int
+    end: int
+
+
 @dataclass(frozen=True)
 class Spooled:
     """A file that has been read to its end, and found sound."""
 
     digest: str
-    parts: list[tuple[Path, int]]
+    parts: list[Part]
 
     @property
     def events(self) -> int:
-        return sum(count for _, count in self.parts)
+        return self.parts[-1].end if self.parts else 0
 
 
 @dataclass
 class Loaded:
     topic: str
-    balance: Balance = field(default_factory=Balance)
     earlier: int = 0
     """Events that an earlier load of this file received."""
-    failures: Counter[Cause] = field(default_factory=Counter)
-    examples: dict[Cause, str] = field(default_factory=dict)
+    findings: Findings = field(default_factory=Findings)
 
 
 class _Hashing:
@@ -79,7 +81,7 @@ def spooled(path: Path, show: Callable[[float], None]) -> Iterator[Spooled]:
             opened = nullcontext(sys.stdin.buffer) if str(path) == STANDARD_INPUT else path.open("rb")
         except OSError as error:
             raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        parts, has_objects = list[tuple[Path, int]](), False
+        parts, has_objects = list[Part](), False
         with opened as file:
             source: Any = _Hashing(file, show)
             values = (pa.record_batch({"value": each}) for each in records_in(source, str(path)))
@@ -87,9 +89,10 @@ def spooled(path: Path, show: Callable[[float], None]) -> Iterator[Spooled]:
                 has_objects = (
                     has_objects or pc.any(pc.match_substring_regex(part["value"], r"^\s*\{")).as_py()
                 )
-                parts.append((Path(folder) / str(len(parts)), len(part)))
+                first = parts[-1].end if parts else 0
+                parts.append(Part(Path(folder) / str(first), first, first + len(part)))
                 with pa.ipc.new_file(
-                    str(parts[-1][0]), part.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
+                    str(parts[-1].path), part.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")
                 ) as out:
                     out.write(part)
         if parts and not has_objects and "json" not in "".join(path.suffixes).lower():
@@ -117,40 +120,24 @@ def load(
     if at == file.events:
         return loaded
 
-    from tidegate.pipeline.local import LocalBatches, spool
+    from tidegate.pipeline.local import LocalBatches
 
-    common = {"topic": loaded.topic, "partition": 0, "timestamp": int(received), "attempt": 1}
-    common |= {"tenant": tenant, "default_name": event_name}
-    with closing(LocalBatches(installation, database, definition, owner, events=file.events - at)) as batches:
-        for parts in _steps(file, at, 2 * (os.cpu_count() or 1)):
-            first, paths = at, []
-            for path, skipped in parts:
-                values = pa.ipc.open_file(str(path)).read_all()["value"].slice(skipped)
-                offsets = pa.array(np.arange(at, at + len(values)))
-                paths.append(
-                    spool(
-                        as_records(len(values), value=values, offset=offsets, **common),
-                        path.with_suffix(".records"),
-                    )
-                )
-                at += len(values)
-            batch = batches.stage_files(paths, [tenant])
-            batches.commit(batch, {partition: (first, at)})
-            for path in paths:
-                path.unlink()
-            loaded.balance += batch.outcome + Balance(received=at - first)
-            loaded.failures += batches.last_report.failures
-            loaded.examples = batches.last_report.examples | loaded.examples
+    def records(part: Part) -> pa.Table:
+        values = pa.ipc.open_file(str(part.path)).read_all()["value"]
+        own = {"topic": loaded.topic, "partition": 0, "timestamp": int(received), "attempt": 1}
+        own |= {"offset": pa.array(np.arange(part.first, part.end)), "value": values}
+        whole = as_records(len(values), tenant=tenant, default_name=event_name, **own)
+        return whole.slice(max(loaded.earlier - part.first, 0))
+
+    left, at_once = [each for each in file.parts if each.end > at], os.cpu_count() or 1
+    with closing(
+        LocalBatches(
+            installation, database, definition, owner, events=file.events - at, findings=loaded.findings
+        )
+    ) as batches:
+        for start in range(0, len(left), at_once):
+            parts = left[start : start + at_once]
+            batches.commit(batches.stage_records(map(records, parts)), {partition: (at, parts[-1].end)})
+            at = parts[-1].end
             show(at / file.events)
     return loaded
-
-
-def _steps(file: Spooled, done: int, size: int) -> Iterator[list[tuple[Path, int]]]:
-    """The parts left, each with its number of events done. The first goes alone, to find the columns."""
-    left = []
-    for path, count in file.parts:
-        if done < count:
-            left.append((path, done))
-        done = max(done - count, 0)
-    yield left[:1]
-    yield from (left[start : start + size] for start in range(1, len(left), size))

@@ -2,19 +2,18 @@
 
 import socket
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
-from tidegate.destinations.parquet import to_parquet
 from tidegate.installation import Installation
 from tidegate.model.balance import Balance
-from tidegate.pipeline.arrow import RECORDS
+from tidegate.pipeline.assignment import Findings
 from tidegate.pipeline.batches import Batches, spark_errors
 from tidegate.pipeline.definitions import Definition
-from tidegate.pipeline.sources import from_files
+from tidegate.pipeline.sources import from_files, records_file
 from tidegate.spark.launch import local_session
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import Batch, Owner
@@ -34,27 +33,24 @@ class LocalBatches(Batches):
         events: int,
         node: str | None = None,
         rehearsal: bool = False,
+        findings: Findings | None = None,
     ) -> None:
+        self.findings = findings or Findings()
         node = node or installation.config.node.name or socket.gethostname()
         with spark_errors():
             spark = local_session(brief=events < BRIEF_EVENTS)
             super().__init__(spark, installation, database, definition, owner, node, rehearsal=rehearsal)
 
-    def stage_files(self, files: Sequence[Path], tenants: Sequence[str]) -> Batch:
-        """One task for each file."""
-        with spark_errors():
-            return self.stage(
-                from_files(self._spark, self._storage, [[str(each)] for each in files]), tenants
-            )
-
-    def stage_records(self, records: pa.Table) -> Batch:
-        """In one task, which keeps their order."""
-        with tempfile.TemporaryDirectory(prefix="tidegate-") as folder:
-            file = spool(records, Path(folder) / "records")
-            batch = self.stage_files([file], records["tenant"].unique().to_pylist())
-        return replace(batch, outcome=batch.outcome + Balance(received=len(records)))
-
-
-def spool(records: pa.Table, path: Path) -> Path:
-    path.write_bytes(to_parquet(records.select(RECORDS.names), unique=("offset", "key", "value")))
-    return path
+    def stage_records(self, parts: Iterable[pa.Table]) -> Batch:
+        """One task for each part, which keeps its order."""
+        with tempfile.TemporaryDirectory(prefix="tidegate-") as folder, spark_errors():
+            files, tenants, events = list[list[str]](), set[str](), 0
+            for part in parts:
+                path = Path(folder) / str(len(files))
+                path.write_bytes(records_file(part))
+                files.append([str(path)])
+                tenants.update(part["tenant"].unique().to_pylist())
+                events += len(part)
+            batch = self.stage(from_files(self._spark, self._storage, files), tenants, events)
+        self.findings.add(batch.outcome + Balance(received=events), self.last_report)
+        return replace(batch, outcome=batch.outcome + Balance(received=events))

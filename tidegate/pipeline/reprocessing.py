@@ -60,7 +60,7 @@ def reprocess(run: Run) -> dict[str, Any]:
                 if not step.records:
                     run.report(done, len(files), result)
                     continue
-                batch = batches.stage_records(step.records)
+                batch = batches.stage_records([step.records])
                 result = with_balance(result, balance_in(result) + batch.outcome)
                 batches.commit(batch, {}, run.advancing(done, len(files), result))
     return result

@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
+from tidegate.destinations.parquet import to_parquet
 from tidegate.model.pipelines import DEFAULT_TENANT
 from tidegate.model.topics import destination_of, tenant_of
 from tidegate.pipeline.arrow import RECORDS, slices
@@ -45,6 +46,10 @@ def _by_topic(values: Mapping[str, str]) -> Column:
     """One literal, however many topics there are. No topic's name has these two marks."""
     listed = sql.lit(",".join(f"{topic}:{value}" for topic, value in values.items()))
     return sql.element_at(sql.str_to_map(listed), sql.col("topic"))
+
+
+def records_file(records: pa.Table | pa.RecordBatch) -> memoryview:
+    return to_parquet(pa.table(records.select(RECORDS.names)), unique=("offset", "key", "value"))
 
 
 def from_files(spark: SparkSession, storage: Storage, groups: Sequence[Sequence[str]]) -> DataFrame:

@@ -15,6 +15,10 @@ from tidegate.spark.progress import Partition, parse_offsets, write_offsets
 Ranges = dict[Partition, tuple[int, int]]
 
 
+def offsets_in(ranges: Ranges) -> int:
+    return sum(end - first for first, end in ranges.values())
+
+
 class Stream:
     def __init__(
         self,

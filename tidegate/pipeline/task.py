@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.destinations import base
-from tidegate.destinations.parquet import to_parquet
 from tidegate.model.balance import DESTINATION, LOADED, MAPPING
 from tidegate.model.mappings import Route
 from tidegate.pipeline.arrow import MOMENT, gathered, groups, taken
@@ -18,6 +17,7 @@ from tidegate.pipeline.bookkeeping import keep_books
 from tidegate.pipeline.delivery import Courier, Parcel
 from tidegate.pipeline.mapping.cells import Cells, Indexes
 from tidegate.pipeline.mapping.rows import map_rows
+from tidegate.pipeline.sources import records_file
 from tidegate.pipeline.verdicts import Verdicts
 from tidegate.pipeline.wire import DEFERRED, RECORD_COLUMNS, Verdict, parked
 from tidegate.stores.staging import Staging
@@ -48,7 +48,10 @@ class _Task:
     def take(self, events: pa.RecordBatch) -> None:
         verdicts = Verdicts(events["verdict"])
         self._note_deferred(events, verdicts)
-        for rows, verdict in self._courier.deliver(list(self._parcels(events, verdicts))):
+        parcels = list(self._parcels(events, verdicts))
+        if self._assignment.scouting:
+            return
+        for rows, verdict in self._courier.deliver(parcels):
             verdicts.give(rows, verdict)
         verdicts.give(verdicts.open(), str(Verdict(LOADED, DESTINATION)))
         if self._assignment.last_pass:
@@ -68,7 +71,7 @@ class _Task:
         self._waiting |= _routes(events.select(["tenant", "event_name"]).take(verdicts.rows(_is_deferred)))
 
     def _defer(self, events: pa.RecordBatch) -> None:
-        data = to_parquet(pa.table(events.select(list(RECORD_COLUMNS))), unique=("offset", "key", "value"))
+        data = records_file(events)
         file = self._staging.write(
             "deferred", data, events=len(events), root=self._assignment.root, folder="", ending=""
         )

@@ -18,6 +18,7 @@ from tidegate.model.pipelines import LedgerSettings
 
 REVISION = "0002"
 _MIGRATION_LOCK = 0x7469_6465
+_migrating = threading.Lock()  # Alembic keeps its context in a global
 
 
 class Database:
@@ -84,7 +85,7 @@ class Database:
 
         settings = Config()
         settings.set_main_option("script_location", "tidegate.stores:migrations")
-        with self.writing() as sql:
+        with _migrating, self.writing() as sql:
             if not self._embedded:
                 sql.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             settings.attributes["connection"] = sql

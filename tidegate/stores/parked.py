@@ -92,7 +92,9 @@ class ParkedStore:
         """Each pipeline and tenant."""
         due = _matching(Selection(error_type=(UNAVAILABLE, REFUSED), due_by=now))
         with self._database.reading() as sql:
-            return list(sql.execute(select(_is.pipeline, _is.tenant).where(*due).distinct()).tuples())
+            return [
+                tuple(row) for row in sql.execute(select(_is.pipeline, _is.tenant).where(*due).distinct())
+            ]
 
     def hold(self, selection: Selection, limit: int, job: int) -> list[ParkedFile]:
         """The first files that no other job is at work on. They are this job's while it runs."""
@@ -160,7 +162,7 @@ def mark_replayed(sql: Connection, taken: Mapping[ParkedFile, int], author: str,
 
 
 def parked_and_discarded(sql: Connection) -> tuple[int, int]:
-    left = dict(sql.execute(select(_is.state, func.sum(_LEFT)).group_by(_is.state)).tuples().all())
+    left = {row[0]: row[1] for row in sql.execute(select(_is.state, func.sum(_LEFT)).group_by(_is.state))}
     return int(left.get(PARKED, 0)), int(left.get(DISCARDED, 0))
 
 

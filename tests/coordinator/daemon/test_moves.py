@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.events import Trickle, written
+from tests.support.events import PIPELINES, Trickle, written
 from tests.support.processes import descendants
 from tests.support.site import codes
 from tests.support.waiting import wait_for
@@ -106,8 +106,8 @@ def test_a_tenant_that_floods_is_first_named_and_then_moved_out(site):
 
 
 def test_the_pipeline_writes_every_event_once_through_two_moves_and_a_killed_leader(site, spark):
-    consumer = {"pipeline": {"output": "lake"}, "id_field": "id", "stop_deadline": "20s"}
-    site.configure(tenants=["acme", "globex"], max_delay="12s", max_consumers=1, consumer=consumer)
+    consumer = {"pipeline": "main", "stop_deadline": "20s"}
+    site.configure(PIPELINES, tenants=["acme", "globex"], max_delay="12s", max_consumers=1, consumer=consumer)
     topics = [site.create_topic(tenant, 2) for tenant in ("acme", "globex")]
     first, agent = site.start_daemon(), site.start_agent("n1")
     wait_for(lambda: first.metric("tidegate_leader"))

@@ -70,7 +70,7 @@ def test_a_virtual_cluster_with_no_consumer_gets_advice():
 
 def test_a_spark_driver_stays_up_at_zero_executors():
     fleet = Fleet({"a": node(1)}, {"main": DriverReport(executors=0)})
-    plan = planned(fleet, consumer={"pipeline": {"output": "x"}}, settings={"min_consumers": 0})
+    plan = planned(fleet, consumer={"pipeline": "x"}, settings={"min_consumers": 0})
     assert (plan.virtual_clusters["main"].consumers, plan.nodes) == (0, in_force(a=1).nodes)
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from coordinator.sandbox.process import accepts_connections, free_ports, stop
 from coordinator.sandbox.spark import SparkCluster
-from tests.support.events import Trickle, written
+from tests.support.events import PIPELINES, Trickle, written
 from tests.support.processes import descendants, gone
 from tests.support.waiting import wait_for
 
@@ -28,8 +28,10 @@ def test_workers_come_for_executors_and_are_drained_before_they_go(site, master)
         "pools": {"workers": {"local": True, "instance_type": "one", "runs": "spark"}},
         "fleet": {"scale_in_after": "1s"},
     }
-    consumer = {"pipeline": {"output": "lake"}, "id_field": "id", "stop_deadline": "10s"}
-    site.configure(sections, tenants=["acme"], max_delay="20s", max_consumers=1, consumer=consumer)
+    consumer = {"pipeline": "main", "stop_deadline": "10s"}
+    site.configure(
+        sections | PIPELINES, tenants=["acme"], max_delay="20s", max_consumers=1, consumer=consumer
+    )
     daemon = site.start_daemon("--agent", "--node", "drivers")
 
     def executors():

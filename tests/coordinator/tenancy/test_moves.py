@@ -146,7 +146,7 @@ def test_a_move_that_does_not_end_is_given_up_and_not_tried_again_at_once():
 
 def test_the_pipeline_trades_only_with_the_pipeline():
     config = config_with(
-        main={"tenants": ["acme"]}, lake={"tenants": ["globex"], "consumer": {"pipeline": {"output": "x"}}}
+        main={"tenants": ["acme"]}, lake={"tenants": ["globex"], "consumer": {"pipeline": "x"}}
     )
     assert planned(config, None, replace(ORDER, to="lake")).moves == ()
 

@@ -13,6 +13,8 @@ from tests.support.events import written
 from tests.support.processes import descendants, gone
 from tests.support.site import codes
 from tests.support.waiting import wait_for
+from tidegate.installation import Installation
+from tidegate.stores.database import Database
 from tidegate.stores.ledger import Ledger, Owner
 
 DRIVER = "tidegate.spark.driver"
@@ -20,12 +22,15 @@ SLOW = 180  # seconds; Spark takes a while on a small machine
 
 
 def configure(site, sections=None, **thresholds):
-    consumer = {
-        "pipeline": {"output": "lake", "wait_per_event": "5ms"},
-        "id_field": "id",
-        "stop_deadline": "10s",
-    }
-    site.configure(sections, max_delay="12s", tenants=["acme", "007"], consumer=consumer, **thresholds)
+    pipelines = {"pipelines": {"main": {"id": "id", "destination": "rows", "wait_per_event": "5ms"}}}
+    consumer = {"pipeline": "main", "stop_deadline": "10s"}
+    site.configure(
+        pipelines | (sections or {}),
+        max_delay="12s",
+        tenants=["acme", "007"],
+        consumer=consumer,
+        **thresholds,
+    )
 
 
 def send(site, topic, prefix, count):
@@ -68,7 +73,7 @@ def test_executors_follow_the_plan_while_every_event_is_written_once(
     assert written(site) == sent
     assert descendants(daemon.process, DRIVER) == [driver]
     assert PASSWORD[3:] not in daemon.log()
-    (trace,) = site.json("trace", "new-topic-7", status=0)["traces"]
+    *_, trace = site.json("trace", "new-topic-7", status=0)["traces"]
     assert (trace["stage"], trace["outcome"], trace["tenant"], trace["node"]) == (
         "destination",
         "loaded",
@@ -77,9 +82,9 @@ def test_executors_follow_the_plan_while_every_event_is_written_once(
     )
     assert site.json("trace", "tombstone", status=0)["traces"][0]["outcome"] == "dropped"
     assert site.json("trace", "bad-one", status=3)["traces"][0]["error_type"] == "invalid_utf8"
-    (parked_file,) = (site.folder / "lake" / "parked").rglob("*.jsonl.gz")
+    (parked_file,) = (site.home / "parked").rglob("*.jsonl.gz")
     parked = json.loads(gzip.decompress(parked_file.read_bytes()))
-    assert (parked["format"], base64.b64decode(parked["value"])) == (1, b'{"id": "broken"} \xff')
+    assert (parked["format"], base64.b64decode(parked["value_base64"])) == (1, b'{"id": "broken"} \xff')
 
 
 def test_a_killed_or_fenced_driver_loses_and_doubles_nothing(site, kafka, consul, spark):
@@ -87,18 +92,16 @@ def test_a_killed_or_fenced_driver_loses_and_doubles_nothing(site, kafka, consul
     acme = site.create_topic("acme")
     sent = send(site, acme, "event", 3000)
     daemon = site.start_daemon("--agent", "--node", "n1")
-    staging = site.folder / "lake" / "_staging" / "main"
-    wait_for(lambda: written(site) and any(staging.glob("*/events/_temporary")), SLOW)
+    wait_for(lambda: written(site), SLOW)
     driver_and_jvm = descendants(daemon.process, DRIVER) + descendants(daemon.process, "SparkSubmit")
     driver_and_jvm[0].kill()
     assert 0 < written(site).total() < sent.total()
     wait_for(lambda: gone(driver_and_jvm))
     site.wait_for_plan(lambda plan: plan.lag == 0, SLOW)
     assert written(site) == sent
-    wait_for(lambda: not any(staging.iterdir()))
 
-    with closing(Ledger(site.home / "ledger.db")) as ledger:
-        ledger.claim(Owner("main", "a second driver"), {acme: site.admin.topics()[acme].id})
+    with closing(Database.of(Installation.find(site.config_file, site.home))) as database:
+        Ledger(database).claim(Owner("main", "a second driver"), {acme: site.admin.topics()[acme].id})
     plan = site.wait_for_plan(
         lambda plan: any("a second driver" in alert.text for alert in plan.alerts), SLOW
     )

@@ -62,7 +62,7 @@ _FORMATS: dict[str, Callable[[], list[Step]]] = {
 
 
 def _field(path: str | None) -> Column:
-    return fields.text(fields.token_at(sql.col("fields"), path)) if path else sql.lit(None).cast("string")
+    return fields.text_at(sql.col("fields"), path) if path else sql.lit(None).cast("string")
 
 
 def _given_id(paths: tuple[str, ...]) -> Column:
@@ -81,10 +81,11 @@ def _describe(pipeline: Pipeline, needs_ids: bool) -> list[Step]:
     fallbacks = [] if pipeline.id and pipeline.format != "json" else [sql.col("own_id")]
     if not (pipeline.id and needs_ids):
         fallbacks.append(sql.when(sql.is_valid_utf8(key), key))
-    known_id = sql.coalesce(*(sql.nullif(each, sql.lit("")) for each in (sql.col("given_id"), *fallbacks)))
+    known_id = sql.coalesce(*(sql.when(each != "", each) for each in (sql.col("given_id"), *fallbacks)))
     row_version = sql.when(sql.col("given_version").isNull() & ~whole, AS_STORED).otherwise(
         versions.sortable(sql.col("given_version"), pipeline.time_format)
     )
+    row_time = versions.instant(sql.col("given_time"), pipeline.time_format)
     steps = [
         setting(
             given_id=_given_id(pipeline.id),
@@ -94,11 +95,9 @@ def _describe(pipeline: Pipeline, needs_ids: bool) -> list[Step]:
         ),
         setting(
             known_id=known_id,
-            bad_name=(name == "")
-            | (sql.length(name) > LONGEST_NAME)
-            | (name != sql.translate(name, "\0", "")),
+            bad_name=(name == "") | (sql.length(name) > LONGEST_NAME) | name.contains("\0"),
             row_version=row_version if pipeline.version else sql.lit(None).cast("string"),
-            row_time=versions.instant(sql.col("given_time"), pipeline.time_format),
+            row_time=row_time if pipeline.time else sql.lit(None).cast("timestamp"),
         ),
     ]
     position = sql.concat_ws(":", "topic", "partition", "offset")

@@ -1,0 +1,42 @@
+import uuid
+
+import boto3
+import requests
+
+from coordinator.sandbox.process import NO_CLOUD, Background
+from tidegate.downloads.conda import conda_prefix
+from tidegate.model.connections import AwsSettings
+
+
+class S3Server:
+    """MinIO."""
+
+    def __init__(self, folder, port):
+        self.folder, self.url = folder, f"http://127.0.0.1:{port}"
+        self.aws = AwsSettings(endpoint_url=self.url, timeout="2s")
+
+    def start(self, warden):
+        quiet = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
+        login = {
+            "MINIO_ROOT_USER": NO_CLOUD["AWS_ACCESS_KEY_ID"],
+            "MINIO_ROOT_PASSWORD": NO_CLOUD["AWS_SECRET_ACCESS_KEY"],
+        }
+        program = conda_prefix("minio-server") / "bin" / "minio"
+        command = [program, "server", "data", "--address", self.url[7:], "--certs-dir", "certs"]
+        return Background.start("minio", command, self.folder, warden, quiet | login)
+
+    def ready(self):
+        try:
+            return requests.get(f"{self.url}/minio/health/cluster", timeout=2).ok
+        except OSError:
+            return False
+
+    def client(self):
+        return boto3.client("s3", endpoint_url=self.url)
+
+    def create_bucket(self):
+        self.client().create_bucket(Bucket=(name := f"b{uuid.uuid4().hex[:12]}"))
+        return name
+
+    def keys(self, bucket):
+        return [each["Key"] for each in self.client().list_objects_v2(Bucket=bucket).get("Contents", ())]

@@ -1,0 +1,78 @@
+import threading
+from contextlib import closing
+
+import pytest
+
+from tests.support.waiting import wait_for
+from tidegate.errors import InputError, ServiceError
+from tidegate.installation import Installation
+from tidegate.jobs.kinds import Kind
+from tidegate.jobs.worker import Workers
+from tidegate.model.jobs import Job
+from tidegate.stores.database import Database
+from tidegate.stores.jobs import JobStore
+
+STOPPED = set()
+
+
+def work(run):
+    match run.job.arguments["does"]:
+        case "hang":
+            run.report(1, 2, {})
+            run.stopping.wait(60)
+            STOPPED.add((run.database, run.job.id))
+            run.check()
+        case "fail once" if not run.job.failures:
+            raise ServiceError("Not now.")
+        case "refuse":
+            raise InputError("Never.")
+    return {"node": run.node}
+
+
+@pytest.fixture
+def node(tmp_path):
+    installation, stop = Installation.find(None, tmp_path, needs_config=False), threading.Event()
+    with closing(Database.of(installation)) as database:
+        workers = Workers(installation, database, "n1", {"work": Kind(f"{__name__}:work")}, None)
+        (thread := threading.Thread(target=workers.run, args=[stop])).start()
+
+        def end():
+            stop.set()
+            thread.join()
+
+        yield database, JobStore(database), end
+        end()
+
+
+def submit(jobs, does, **more):
+    return jobs.submit(Job(kind="work", arguments={"does": does}, **more)).id
+
+
+def test_a_passing_failure_is_retried_a_lasting_one_is_not_and_a_slow_job_is_stopped(node):
+    database, jobs, _ = node
+    ids = [
+        submit(jobs, "fail once"),
+        submit(jobs, "refuse"),
+        submit(jobs, "hang", timeout=0.3, most_attempts=1),
+    ]
+    wait_for(lambda: all(jobs.get(each).ended for each in ids) and (database, ids[2]) in STOPPED)
+    assert [(each.state, each.error, each.claims) for each in map(jobs.get, ids)] == [
+        ("done", None, 2),
+        ("failed", "Never.", 1),
+        ("failed", "It took longer than its limit of 0.3s.", 1),
+    ]
+    assert jobs.get(ids[0]).result == {"node": "n1"}
+
+
+def test_a_cancelled_job_is_stopped_and_a_leaving_node_gives_its_job_back(node):
+    database, jobs, end = node
+    cancelled = submit(jobs, "hang")
+    wait_for(lambda: jobs.get(cancelled).done)
+    jobs.cancel(cancelled)
+    other = submit(jobs, "hang")
+    wait_for(lambda: (database, cancelled) in STOPPED and jobs.get(other).done)
+    end()
+    assert [(each.state, each.failures) for each in map(jobs.get, (cancelled, other))] == [
+        ("cancelled", 0),
+        ("queued", 0),
+    ]
