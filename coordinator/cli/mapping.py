@@ -107,7 +107,9 @@ def set_mapping(
             job = JobStore(database).submit(replay_job(selection, author()))
             replayed = Balance() if no_wait else balance_in(run_job(installation, database, job).result)
     view = Group(mapping_view(mapping), *([balance_view("Replayed", replayed)] if replayed.received else []))
-    finish(output, {**to_plain(mapping), "replayed": replayed}, view, findings=bool(replayed.parked))
+    finish(
+        output, {**to_plain(mapping), "replayed": to_plain(replayed)}, view, findings=bool(replayed.parked)
+    )
 
 
 @app.command()

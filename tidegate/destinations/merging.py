@@ -15,8 +15,8 @@ Row = dict[str, Any]
 """By column name. A deleted row holds only its id and version."""
 
 UNSET = {"$unset": True}
-LENGTH = "$length"
-"""As the last part of a path, it cuts an array short."""
+FROM = "$from"
+"""The path `list.$from2` is the array's items from that index on. Writing it cuts them off."""
 AS_STORED = "?"
 """Stands for the row's own version, in a delete or a patch that does not carry that field."""
 LONGEST_ARRAY = 1_000_000
@@ -69,6 +69,10 @@ def _apply(columns: Mapping[str, str], before: Row | None, change: Row) -> Row |
 
 
 def _within(path: str, outer: str) -> bool:
+    array, is_tail, start = outer.rpartition(f".{FROM}")
+    if is_tail and start.isdecimal() and path.startswith(f"{array}."):
+        index = path[len(array) + 1 :].partition(".")[0].removeprefix(FROM)
+        return index.isdecimal() and int(index) >= int(start)
     return not outer or path == outer or path.startswith(f"{outer}.")
 
 
@@ -80,21 +84,17 @@ class _Document:
 
     def write(self, path: str, value: Any, typed: Row) -> None:
         """A whole column takes its value from `typed`, in which it has the column's type."""
-        if not path or path in self._columns:
-            for field, name in self._columns.items():
-                if _within(field, path):  # under `flatten`, an object's fields go with it
-                    self._row[name] = typed[name] if field == path or not path else None
+        if not path:
+            self._row |= {name: typed[name] for name in self._columns.values()}
         else:
-            self.restore(path, value)
+            self.restore(path, typed[self._columns[path]] if path in self._columns else value)
 
     def read(self, path: str) -> Any:
         if path in self._columns:
             return self._row[self._columns[path]]
         _, node, steps = self._locate(path)
         for step in steps:
-            if isinstance(node, list) and step == LENGTH:
-                node = len(node)
-            elif isinstance(node, list) and step.isdecimal() and int(step) < len(node):
+            if isinstance(node, list) and step.isdecimal() and int(step) < len(node):
                 node = node[int(step)]
             elif isinstance(node, dict) and step in node:
                 node = node[step]
@@ -104,6 +104,8 @@ class _Document:
 
     def restore(self, path: str, value: Any) -> None:
         if path in self._columns:
+            # Under `flatten`, the columns of an object's fields go with it.
+            self._row |= {name: None for field, name in self._columns.items() if _within(field, path)}
             self._row[self._columns[path]] = value
             return
         name, node, steps = self._locate(path)
@@ -129,8 +131,8 @@ def _edited(node: Any, steps: list[str], value: Any) -> Any:
     if not steps:
         return None if value == UNSET else value
     step, rest = steps[0], steps[1:]
-    if step == LENGTH:
-        return node[:value] if isinstance(node, list) and isinstance(value, int) else node
+    if step.startswith(FROM) and (start := step.removeprefix(FROM)).isdecimal():
+        return node[: int(start)] if isinstance(node, list) else node
     if isinstance(node, list) and step.isdecimal():
         if (index := int(step)) >= len(node) and value == UNSET:
             return node

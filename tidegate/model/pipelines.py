@@ -40,7 +40,7 @@ def _locate(url: str, info: ValidationInfo) -> str:
         return f"sqlite:///{folder / Path(url[10:]).expanduser()}"
     if "://" not in url or url.startswith("file://"):
         return str(folder / Path(url.removeprefix("file://")).expanduser())
-    return re.sub("^postgres:", "postgresql:", url).rstrip("/")
+    return re.sub("^postgres:", "postgresql:", re.sub(r"(?<=[^:/])/+$", "", url))
 
 
 Location = Annotated[str, AfterValidator(_locate)]

@@ -1,9 +1,9 @@
 """Loading, parking, mending and replaying, as a user does it."""
 
 import gzip
-import json
 import signal
 import time
+from datetime import datetime
 
 import pyarrow.dataset
 import pytest
@@ -18,7 +18,7 @@ from tidegate.pipeline import loading
 from tidegate.stores.staging import staging_folder
 
 JOURNAL = """
-from tidegate.destinations import Destination, RejectedError
+from tidegate.destinations import Destination
 
 class Journal(Destination):
     batch_size = 4
@@ -191,7 +191,7 @@ def test_reprocess_runs_the_lake_through_todays_rules_and_leaves_the_parked_and_
     assert [each for each in keys if "_staging" in each] == []
 
 
-def test_a_killed_replay_goes_on_in_order_at_its_rate_into_a_third_partys_destination(desk, warden):
+def test_a_killed_replay_goes_on_in_order_into_a_third_partys_destination(desk, warden):
     plugin = desk.folder / "plugin"
     (plugin / "journal-1.dist-info").mkdir(parents=True)
     (plugin / "journal.py").write_text(JOURNAL)
@@ -225,15 +225,18 @@ def test_a_killed_replay_goes_on_in_order_at_its_rate_into_a_third_partys_destin
     writes = [list(map(int, line.split())) for line in journal.read_text().splitlines()]
     assert list(dict.fromkeys(n for each in writes for n in each)) == list(range(30))
     assert max(map(len, writes)) == 4
-    times = [
-        desk.json("trace", each)["traces"][-1]["time"]
-        for each in (f"{json.loads(first_line(desk))['topic']}:0:{n}" for n in (23, 29))
-    ]
-    assert times[0] < times[1]
 
 
-def first_line(desk):
-    return gzip.decompress(next(desk.home.rglob("*.gz")).read_bytes()).splitlines()[0]
+def test_a_replay_keeps_to_its_rate_and_what_fails_again_is_parked_once_more(desk):
+    desk.load(["{a", "{b"], "--id", "id")
+    assert balance(desk.json("parked", "replay", "--all", "--rate", "0.2", status=3)) == {
+        "received": 2,
+        "parked": 2,
+    }
+    (job,) = desk.json("jobs")
+    began, ended = (datetime.fromisoformat(job[name]) for name in ("created_at", "ended_at"))
+    assert (ended - began).total_seconds() >= 5
+    assert [each["attempts"] for each in desk.parked()] == [2, 2]
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,5 @@
 import json
+from itertools import permutations
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -69,3 +70,14 @@ def test_a_delete_that_lacks_the_version_field_is_as_new_as_the_row_it_meets():
     made, deleted = row("01:7-01:1", "upsert", {"n": 1, "doc": {}}), row("?-01:2", "delete", {})
     assert end_of([made, deleted, made]) is None
     assert end_of([made, deleted, row("01:8-01:3", "upsert", {"n": 2, "doc": {}})]) == {"n": 2, "doc": {}}
+
+
+def test_an_array_that_was_cut_short_and_grew_again_ends_the_same_in_any_order():
+    history = [
+        ("upsert", {"n": 1, "doc": [0, 1, 2, 3]}),
+        ("patch", {"doc.3": 9}),
+        ("patch", {"doc.$from1": None, "doc.0": 5}),
+        ("patch", {"doc.1": 6}),
+    ]
+    first, *patches = (row(str(number), *each) for number, each in enumerate(history))
+    assert {str(end_of([first, *order])["doc"]) for order in permutations(patches)} == {"[5, 6]"}

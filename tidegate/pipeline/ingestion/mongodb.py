@@ -4,7 +4,7 @@ from pyspark.sql import Column
 from pyspark.sql import functions as sql
 
 from tidegate import exact_json
-from tidegate.destinations.merging import LENGTH, UNSET
+from tidegate.destinations.merging import FROM, UNSET
 from tidegate.model.balance import DROPPED, INGESTION
 from tidegate.pipeline import fields
 from tidegate.pipeline.ingestion.versions import counter, from_micros, instant
@@ -32,13 +32,13 @@ def plain(document: Column) -> Column:
 def patch(description: Column, updated: Column) -> Column:
     """An `updateDescription` as fields whose names are paths."""
 
-    def name(path: Column, ending: str = "") -> Column:
-        token = fields.token_of(sql.concat(path, sql.lit(ending)))
+    def name(path: Column) -> Column:
+        token = fields.token_of(path)
         return sql.substring(token, 2, sql.length(token) - 2)
 
     def cut(array: Column) -> Column:
         size = sql.coalesce(array["newSize"], array["size"]).cast("string")
-        return fields.entry(name(array["field"], f".{LENGTH}"), size)
+        return fields.entry(name(sql.concat(array["field"], sql.lit(f".{FROM}"), size)), sql.lit("null"))
 
     def unset(path: Column) -> Column:
         return fields.entry(

@@ -32,10 +32,10 @@ def _parse(pipeline: Pipeline) -> list[Step]:
     unreadable = (
         sql.when(tombstone, str(Verdict(DROPPED, INGESTION, detail="tombstone")))
         .when(~sql.is_valid_utf8(text), parked(INGESTION, INVALID_UTF8, "It is not UTF-8."))
+        .when(~fields.is_unicode(text), parked(INGESTION, INVALID_UNICODE, "It holds a lone surrogate."))
         .when(
             ~fields.is_one_object(text), parked(INGESTION, INVALID_JSON, "It is not exactly one JSON object.")
         )
-        .when(~fields.is_unicode(text), parked(INGESTION, INVALID_UNICODE, "It holds a lone surrogate."))
         .otherwise(parked(INGESTION, TOO_DEEP, f"It is nested more than {fields.DEEPEST} deep."))
     )
     return [

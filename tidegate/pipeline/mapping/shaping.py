@@ -1,10 +1,12 @@
 """The JVM's part of the mapping: flattening, and setting a partial update's paths apart."""
 
+import re
+
 from pyspark.sql import Column
 from pyspark.sql import functions as sql
 
 from tidegate import exact_json
-from tidegate.destinations.merging import UNSET
+from tidegate.destinations.merging import FROM, UNSET
 from tidegate.model.pipelines import Pipeline
 from tidegate.pipeline import fields
 from tidegate.pipeline.steps import Step, setting
@@ -40,7 +42,7 @@ def _flattened(own: Column, is_patch: Column) -> Column:
 
 def _by_column(own: Column, flatten: bool) -> Column:
     """A path into a JSON column stands for that column, so that the table has it. `patch` says the rest."""
-    inward = rf"\.(?:\d+|\$length)(?=[.{VALUE}])" if flatten else r"\."
+    inward = rf"\.(?:{re.escape(FROM)})?\d+(?=[.{VALUE}])" if flatten else r"\."
     rooted = sql.regexp_replace(own, rf"{FIELD}([^{VALUE}]*?){inward}[^{FIELD}]*+", f"{FIELD}$1{VALUE}{{}}")
     cleared = sql.replace(rooted, sql.lit(VALUE + exact_json.dumps(UNSET)), sql.lit(f"{VALUE}null"))
     return sql.array_join(sql.array_distinct(sql.split(cleared, FIELD)), FIELD)

@@ -8,7 +8,7 @@ of a new shape is deferred, and the driver compiles it before the next pass.
 from collections.abc import Iterator
 from typing import Any
 
-from pyspark.errors import AnalysisException, ParseException, PySparkException
+from pyspark.errors import ParseException, PySparkException
 from pyspark.sql import Column, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.types import DataType, DateType, DecimalType, TimestampType
@@ -123,7 +123,9 @@ class Expression:
             # As a condition, because that also refuses aggregates, windows and generators.
             empty.where(value & sql.lit(True) if self._as_condition else value.isNull())
             kind = empty.select(value).schema[0].dataType
-        except (AnalysisException, PySparkException) as error:
+        except PySparkException as error:
+            if error.getCondition() == "INVALID_WHERE_CONDITION":
+                return "an aggregate or a window needs other events, and this sees only one."
             return _first_line(error)
         exact = "decimal" in text.lower()
         return null_on_exception(self._spark, sql.coalesce(_token(value, kind, exact), sql.lit("null")))
