@@ -6,6 +6,7 @@ import shutil
 import socket
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import Literal
@@ -20,9 +21,12 @@ from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
 from tidegate.model.config import Config
 from tidegate.model.connections import ConsulSettings
+from tidegate.model.pipelines import DEFAULT_TENANT
 from tidegate.model.units import say_count
 from tidegate.stores.consul import Consul
 from tidegate.stores.lease import Lease
+from tidegate.stores.staging import staging_folder
+from tidegate.stores.storage import Storage
 
 SPARK_TIMEOUT = 3.0
 
@@ -39,7 +43,7 @@ Verdicts = Iterator[tuple[Literal["ok", "warning", "failed"], str]]
 
 
 def examine(installation: Installation, show: Callable[[float], None]) -> list[Finding]:
-    """It changes nothing, but for one key of its own in Consul."""
+    """It changes nothing, but for a key of its own in Consul and a file of its own in each store."""
     config = installation.config
     checks = {
         "kafka": _kafka(config),
@@ -47,6 +51,9 @@ def examine(installation: Installation, show: Callable[[float], None]) -> list[F
         "aws": _pools(config),
         "kubernetes": _workloads(config),
         "spark": _spark(config),
+        "ledger": _ledger(installation),
+        "storage": _storage(installation),
+        **{f"pipeline {name}": _pipeline(installation, name) for name in config.pipelines},
         "this machine": _machine(installation),
         **{f"region {name}": _region(own) for name, own in config.regions.items()},
     }
@@ -204,6 +211,52 @@ def _spark(config: Config) -> Verdicts:
             yield "ok", f"The master at {master} takes connections."
         except (OSError, ValueError):
             yield "failed", f"Cannot reach the master at {master}. Is it running, and is spark.master right?"
+
+
+def _ledger(installation: Installation) -> Verdicts:
+    if not installation.config.pipelines:
+        return
+    from tidegate.stores.database import Database
+
+    url = installation.ledger.url or ""
+    if installation.has_ledger:
+        with closing(Database.of(installation)) as database:
+            yield "ok", f"{database.name} answers."
+    if url.startswith("sqlite:") and any(
+        pool.auto_scaling_group for pool in installation.config.pools.values()
+    ):
+        yield "warning", "Nodes cannot share a SQLite file. Set ledger.url to a PostgreSQL database."
+
+
+def _storage(installation: Installation) -> Verdicts:
+    if installation.config.storage:
+        Storage(installation.config.aws).probe(staging_folder(installation.storage))
+        yield "ok", f"Files can be written, read and deleted in {installation.storage}."
+
+
+def _pipeline(installation: Installation, name: str) -> Verdicts:
+    from tidegate.pipeline.definitions import Definition
+    from tidegate.pipeline.outages import problem_with
+    from tidegate.pipeline.transformation.reference import read_reference
+
+    config = installation.config
+    definition = Definition(name, config.pipelines[name], installation.folder)
+    for each in definition.pipeline.transformations:
+        if each.lookup:
+            yield "ok", f"{each.lookup.table} has {say_count(len(read_reference(each.lookup)[1]), 'key')}."
+    served = (
+        own for own in config.virtual_clusters.values() if own.consumer and own.consumer.pipeline == name
+    )
+    tenants = [
+        *(tenant for own in served for tenant in own.tenants),
+        *definition.pipeline.tenant_destinations,
+    ]
+    if "{tenant}" not in definition.pipeline.destination.url:
+        tenants.append(DEFAULT_TENANT)
+    targets = (definition.outlet(tenant, config.aws).target for tenant in tenants)
+    for url, target in {each.url: each for each in targets}.items():
+        problem = problem_with(target)
+        yield ("failed", problem) if problem else ("ok", f"{url} takes writes.")
 
 
 def _machine(installation: Installation) -> Verdicts:

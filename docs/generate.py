@@ -27,7 +27,7 @@ The daemon and the agents can share one YAML file. Commands take it from `-c FIL
 - `budget`, and a virtual cluster's keys from `max_delay` to `observe_only`, are
   [thresholds](operating.md#thresholds): the file only seeds them. The rest is read at start.
 - [Nodes](nodes.md), [Kubernetes](kubernetes.md) and [Operating](operating.md#regions) show the sections
-  for pools, workloads and regions in use."""
+  for pools, workloads and regions in use, and [The pipeline](pipeline.md) those for events."""
 METRICS_INTRODUCTION = """\
 The daemon serves these at `/metrics`, beside the usual `process_` ones. A value that is unknown has
 no sample, so it never reads as zero. A standby serves the leader's last plan. Recorder series with

@@ -35,7 +35,7 @@ virtual_clusters:
         sh -c 'exec kafka-console-consumer.sh --bootstrap-server "$TIDEGATE_BROKERS"
         --group "$TIDEGATE_GROUP" --include "$(echo "$TIDEGATE_TOPICS" | tr , "|")" --from-beginning'
 
-  # The built-in Spark job, for every other tenant's warehouse topic.
+  # The pipeline, for every other tenant's warehouse topic.
   warehouse:
     max_delay: 2m
     max_consumers: 8

@@ -25,3 +25,15 @@ def test_every_reason_and_alert_is_documented():
     documented = set(re.findall(r"`(\w+)`", (DOCS / "reasons.md").read_text()))
     assert len(codes) > 20
     assert codes - documented == set()
+
+
+def test_every_link_between_the_pages_leads_somewhere():
+    broken = []
+    for page in (CHECKOUT / "README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            titles = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE) if target.is_file() else []
+            anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
+            if not target.exists() or (anchor and anchor not in anchors):
+                broken.append((page.name, file, anchor))
+    assert broken == []

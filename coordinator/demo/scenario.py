@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tidegate import duck
+from tidegate.files import replace_text
 
 WAIT_SECONDS = 0.02  # for each event, so one consumer handles a little under 50 a second
 PARTITIONS = 4
@@ -13,6 +14,10 @@ POOL = "burst"
 QUIET = 12.0  # events a second
 # Seconds from the start at which the wave begins to rise, peaks, begins to fall, and is over.
 RISE, CREST, FALL, CALM = 20, 45, 125, 140
+ITEMS = [f"sku-{number}" for number in range(500)]
+CATALOGUE = "catalogue.csv"
+BAD_TENANT, BAD_NUMBER, NEW_ITEM = "hooli", 10, "sku-new"  # that event's item is not in the catalogue yet
+BAD_ID = f"{BAD_TENANT}-{BAD_NUMBER}"
 
 
 @dataclass(frozen=True)
@@ -34,12 +39,19 @@ def topic_of(tenant: str) -> str:
 
 def config(servers: dict[str, Any], outputs: Path, port: int) -> dict[str, Any]:
     """No `rate` is given. Each consumer's speed is measured."""
-    shared = {"id_field": "id", "stop_deadline": "15s"}
+    shared = {"stop_deadline": "15s"}
     handler = {
         "handler": "coordinator.demo.handler:handle",
+        "id_field": "id",
         "env": {"DEMO_WAIT_SECONDS": str(WAIT_SECONDS), "DEMO_OUTPUT": str(outputs / "orders")},
     }
-    pipeline = {"pipeline": {"output": str(outputs / "analytics"), "wait_per_event": f"{WAIT_SECONDS}s"}}
+    lookup = {"table": str(outputs.parent / CATALOGUE), "field": "item", "required": True}
+    pipeline = {
+        "id": "id",
+        "transformations": [{"name": "add the aisle", "lookup": lookup}],
+        "destination": str(outputs / "analytics"),
+        "wait_per_event": f"{WAIT_SECONDS}s",
+    }
     return {
         **servers,
         "daemon": {"interval": "2s", "listen": f"127.0.0.1:{port}"},
@@ -47,6 +59,8 @@ def config(servers: dict[str, Any], outputs: Path, port: int) -> dict[str, Any]:
         "instance_types": {"small": {"units": 2, "price": 0.1}},
         "pools": {POOL: {"local": True, "instance_type": "small", "max_nodes": 2}},
         "fleet": {"scale_in_after": "10s", "disruption_budget": 2},
+        "pipelines": {"sales": pipeline},
+        "jobs": {"recover": "2s"},
         "virtual_clusters": {
             "orders": {
                 "max_delay": "40s",
@@ -58,18 +72,21 @@ def config(servers: dict[str, Any], outputs: Path, port: int) -> dict[str, Any]:
                 "max_delay": "60s",
                 "max_consumers": 4,
                 "tenants": list(LOADS["analytics"].tenants),
-                "consumer": pipeline | shared,
+                "consumer": {"pipeline": "sales"} | shared,
             },
         },
     }
 
 
+def write_catalogue(outputs: Path, *more: str) -> None:
+    rows = (f"{item},aisle-{number % 20}\n" for number, item in enumerate((*ITEMS, *more)))
+    replace_text(outputs.parent / CATALOGUE, "item,aisle\n" + "".join(rows))
+
+
 def ids_in(outputs: Path) -> dict[str, set[str]]:
     """The distinct events that each virtual cluster wrote, read back from its files."""
     orders = {line for path in (outputs / "orders").glob("*.txt") for line in path.read_text().split()}
-    files = duck.literal_paths((outputs / "analytics" / "events").rglob("*.parquet"))
+    files = duck.literal_paths((outputs / "analytics").rglob("*.parquet"))
     with duck.connect() as database:
-        rows = (
-            database.execute("SELECT fields['id'] FROM read_parquet(?)", [files]).fetchall() if files else []
-        )
+        rows = database.execute("SELECT id FROM read_parquet(?)", [files]).fetchall() if files else []
     return {"orders": orders, "analytics": {event_id for (event_id,) in rows}}

@@ -8,7 +8,7 @@ from collections import Counter
 
 from kafka import KafkaProducer
 
-from coordinator.demo.scenario import LOADS, PARTITIONS, topic_of
+from coordinator.demo.scenario import BAD_ID, ITEMS, LOADS, NEW_ITEM, PARTITIONS, topic_of
 
 TICK_SECONDS = 0.05
 
@@ -50,12 +50,13 @@ class Sender:
     def _send(self, name: str, tenant: str) -> None:
         self._numbers[tenant] += 1
         number = self._numbers[tenant]
+        event_id = f"{tenant}-{number}"
         event = {
-            "id": f"{tenant}-{number}",
-            "item": f"sku-{self._chance.randrange(500)}",
+            "id": event_id,
+            "item": NEW_ITEM if event_id == BAD_ID else self._chance.choice(ITEMS),
             "cents": self._chance.randrange(10_000),
         }
         delivery = self._producer.send(
             topic_of(tenant), json.dumps(event).encode(), partition=number % PARTITIONS
         )
-        delivery.add_callback(lambda _: self.sent[name].append(str(event["id"])))
+        delivery.add_callback(lambda _: self.sent[name].append(event_id))

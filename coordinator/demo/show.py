@@ -9,6 +9,7 @@ from pathlib import Path
 from coordinator.daemon.region import read_status
 from coordinator.demo import scenario
 from coordinator.demo.display import Display
+from coordinator.demo.mishap import Mishap, MishapWatcher
 from coordinator.demo.sender import Sender
 from coordinator.demo.stage import Stage, download, staged
 from tidegate.errors import ServiceError, TidegateError
@@ -48,6 +49,7 @@ class Result:
     virtual_clusters: dict[str, Course]
     pool_nodes: list[int]
     """The pool's sizes, in order."""
+    bad_event: Mishap
 
     @property
     def complete(self) -> bool:
@@ -59,7 +61,8 @@ def run_demo(home: Path) -> Result:
     began = time.monotonic()
     courses = {name: Course() for name in scenario.LOADS}
     with staged(home) as stage, Display() as display:
-        watcher = _Watcher(stage, display, courses, began)
+        mishap = MishapWatcher(stage, display)
+        watcher = _Watcher(stage, display, courses, began, mishap)
         if not watcher.until(
             "Starting consumers", STARTED_BY, lambda plans: all(own.running for own in plans.values())
         ):
@@ -69,6 +72,7 @@ def run_demo(home: Path) -> Result:
             watcher.until(
                 "Sending a wave", SENT_BY, lambda _: sender.second > scenario.CALM or not sender.sending
             )
+            mishap.fix()
             watcher.until(
                 "The wave has passed",
                 SENT_BY,
@@ -79,7 +83,8 @@ def run_demo(home: Path) -> Result:
 
         def all_handled(_: Plans) -> bool:
             found = scenario.ids_in(stage.outputs)
-            return all(found[name].issuperset(ids) for name, ids in sender.sent.items())
+            there = all(found[name].issuperset(ids) for name, ids in sender.sent.items())
+            return there and mishap.story.replayed
 
         watcher.until("Handling the last events", HANDLED_BY, all_handled)
 
@@ -100,6 +105,7 @@ def run_demo(home: Path) -> Result:
         stage.outputs,
         courses,
         watcher.pool_nodes,
+        mishap.story,
     )
 
 
@@ -112,16 +118,26 @@ def summary(result: Result) -> str:
         delays = f"worst delay {say_duration(course.worst_delay)} of {say_duration(course.max_delay)} allowed"
         lines.append(f"  {name}: sizes {' -> '.join(map(str, course.sizes))}; {delays}")
     lines.append(f"  pool {scenario.POOL}: nodes {' -> '.join(map(str, result.pool_nodes))}")
+    if (bad := result.bad_event).parked_as:
+        ending = "replayed by itself once the catalogue was mended" if bad.replayed else "is still parked"
+        lines.append(f"  {bad.id} was parked as {bad.parked_as}, and {ending}")
     lines.append("Follow any event, such as:")
     home = shlex.quote(str(result.home))
-    lines += [
-        f"  tidegate trace {each.example_id} --home {home}" for each in result.virtual_clusters.values()
-    ]
+    examples = (bad.id, *(each.example_id for each in result.virtual_clusters.values()))
+    lines += [f"  tidegate trace {each} --home {home}" for each in examples]
     return "\n".join(lines)
 
 
 class _Watcher:
-    def __init__(self, stage: Stage, display: Display, courses: Mapping[str, Course], began: float) -> None:
+    def __init__(
+        self,
+        stage: Stage,
+        display: Display,
+        courses: Mapping[str, Course],
+        began: float,
+        mishap: MishapWatcher,
+    ) -> None:
+        self._mishap = mishap
         self._stage, self._display, self._courses, self._began = stage, display, courses, began
         self._consul = Consul(stage.installation.config.consul)
         self.pool_nodes = [0]
@@ -138,6 +154,7 @@ class _Watcher:
     def _look(self, phase: str) -> Plans:
         try:
             status = read_status(self._consul)
+            self._mishap.look()
         except ServiceError:  # on a busy machine, one answer can be slow
             return {}
         self._display.show(phase, status)

@@ -22,7 +22,7 @@ from tidegate.kafka.admin import KafkaAdmin
 from tidegate.spark.launch import kafka_jars
 
 HEADING = "# Written by `tidegate demo`, which replaces it on each run.\n"
-STATE = (CONFIG_NAME, "ledger.db", "demo", "nodes", "traces")
+STATE = (CONFIG_NAME, "ledger.db", "demo", "nodes", "traces", "lake", "parked", "_staging")
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,7 @@ def staged(home: Path) -> Iterator[Stage]:
 
         outputs = folder / "outputs"
         (outputs / "orders").mkdir(parents=True)
+        scenario.write_catalogue(outputs)
         config = scenario.config(sandbox.config_sections(), outputs, free_ports(1)[0])
         config_file.write_text(HEADING + yaml.safe_dump(config, sort_keys=False))
         print(f"Starting the daemon and two agents. Their logs are in {folder}.", file=sys.stderr)

@@ -45,6 +45,7 @@ def test_the_demo_installed_outside_the_checkout(tmp_path, source):
     print(result)
     assert result["handled"] == result["sent"] > 10_000
     assert max(result["pool_nodes"]) > result["pool_nodes"][-1] == 0
+    assert result["bad_event"] == {"id": "hooli-10", "parked_as": "no_reference", "replayed": True}
     for course in result["virtual_clusters"].values():
         assert course["sizes"][0] < max(course["sizes"]) > course["sizes"][-1]
         trail = json.loads(

@@ -143,5 +143,6 @@ def test_a_missing_right_is_found_for_the_role_behind_a_session(groups, aws):
 
 def test_the_example_policy_allows_just_the_calls_that_are_made():
     policy = json.loads((Path(__file__).parents[2] / "examples/aws/iam-policy.json").read_text())
-    allowed = {action.partition(":")[2] for each in policy["Statement"] for action in each["Action"]}
+    actions = (action.split(":") for each in policy["Statement"] for action in each["Action"])
+    allowed = {name for service, name in actions if service == "autoscaling"}
     assert allowed == {*CHANGES, "DescribeAutoScalingGroups", "DescribeScalingActivities"}

@@ -1,7 +1,6 @@
 """Parquet files, in a folder or on S3. They are staged, and appear when their batch has committed."""
 
 import re
-import uuid
 from collections.abc import Iterable
 
 import pyarrow as pa
@@ -35,12 +34,7 @@ class Parquet(Destination):
     longest_name = 100
 
     def check(self) -> None:
-        storage, probe = (
-            Storage(self.target.aws),
-            f"{staging_folder(self.target.url)}/probe-{uuid.uuid4().hex}",
-        )
-        storage.write(probe, b"")
-        storage.delete([probe])
+        Storage(self.target.aws).probe(staging_folder(self.target.url))
 
     def write(self, table: Table, rows: pa.Table) -> None:
         raise TypeError("A file cannot be written twice without doubling its rows, so it is staged instead.")

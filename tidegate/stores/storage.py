@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -54,6 +55,13 @@ class Storage:
             if on_s3(place):
                 return bytes(self._s3.get_object(**_address(place))["Body"].read())
             return Path(place).read_bytes()
+
+    def probe(self, folder: str) -> None:
+        """Raise unless a file can be written, read and deleted there."""
+        place = f"{folder}/probe-{uuid.uuid4().hex}"
+        self.write(place, b"")
+        self.read(place)
+        self.delete([place])
 
     def exists(self, place: str) -> bool:
         with _explained("look for", place):

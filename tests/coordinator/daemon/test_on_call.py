@@ -131,12 +131,27 @@ def test_the_doctor_passes_a_sound_installation_and_names_each_fault(site):
         "instance_types": {"m": {"units": 1, "price": 1}},
         "pools": {"p": {"auto_scaling_group": "g", "instance_type": "m"}},
         "virtual_clusters": {"pods": {"max_delay": "1m", "consumer": {"deployment": "d"}}},
+        "ledger": {"url": f"postgresql://me@{nowhere}/books"},
+        "pipelines": {
+            "sound": {"destination": "rows"},
+            "dead": {"destination": f"postgresql://{nowhere}/db"},
+        },
     }
     site.configure(broken, tenants=["acme"], consumer={"spark_job": "absent.py"})
+    site.config_file.write_text(site.config_file.read_text() + "storage: s3://bucket\n")
     checks = site.json("doctor", status=3)["checks"]
     failed = {each["service"]: each["text"] for each in checks if each["result"] == "failed"}
-    assert failed.keys() == {"kafka", "consul", "spark", "aws", "kubernetes"}
-    assert all(nowhere in failed[each] for each in ("kafka", "consul", "spark", "aws"))
+    assert failed.keys() == {
+        "kafka",
+        "consul",
+        "spark",
+        "aws",
+        "kubernetes",
+        "ledger",
+        "storage",
+        "pipeline dead",
+    }
+    assert all(nowhere in failed[each] for each in ("kafka", "consul", "spark", "aws", "ledger", "storage"))
     assert any("no script absent.py" in each["text"] for each in checks)
 
 
