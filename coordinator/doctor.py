@@ -23,6 +23,7 @@ from tidegate.model.config import Config
 from tidegate.model.connections import ConsulSettings
 from tidegate.model.pipelines import DEFAULT_TENANT
 from tidegate.model.units import say_count
+from tidegate.spool.folder import spool_in
 from tidegate.stores.consul import Consul
 from tidegate.stores.lease import Lease
 from tidegate.stores.staging import staging_folder
@@ -263,7 +264,7 @@ def _machine(installation: Installation) -> Verdicts:
     consumers = {
         name: own.consumer for name, own in installation.config.virtual_clusters.items() if own.consumer
     }
-    for folder in (installation.home, installation.traces):
+    for folder in (installation.home, spool_in(installation.home).path):
         existing = next(each for each in (folder, *folder.parents) if each.exists())
         if not (existing.is_dir() and os.access(existing, os.W_OK)):
             yield "failed", f"Cannot write in {folder}. Change its rights, or name another folder."

@@ -7,11 +7,12 @@ from typing import Any, get_origin
 from pydantic import BaseModel
 
 from metrics.exposition import Exposition
+from tidegate.model.audit import AuditSummary, Books, OpenCount
 from tidegate.model.config import Config
 from tidegate.model.documents import section_in
 from tidegate.model.fields import Secret
 from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
-from tidegate.model.reports import NodeReport, RecorderHealth, ServiceReport
+from tidegate.model.reports import NodeReport, ServiceReport
 from tidegate.model.status import Status
 
 _HOLDERS: dict[Any, str] = {dict: ".NAME", tuple: "[]"}
@@ -70,12 +71,15 @@ def metrics_page() -> str:
     )
     own = VirtualClusterPlan(consumers=1, max_delay=1, alerts=(Reason("", ""),), **figures)
     node = NodeReport(units=1, virtual_clusters={"main": ServiceReport()})
+    missing = OpenCount(tenant="", pipeline="", cause="skipped", action="reported", events=1)
+    audit = AuditSummary(time=0, books={"main": Books()}, open=(missing,))
     exposition = Exposition()
     exposition.follow_status(
         lambda: Status(
-            plan=Plan(time=0, virtual_clusters={"main": own}, pools={"p": PoolPlan()}), nodes={"a": node}
-        ),
-        RecorderHealth,
+            plan=Plan(time=0, virtual_clusters={"main": own}, pools={"p": PoolPlan()}),
+            nodes={"a": node},
+            audits={"daily": audit},
+        )
     )
     exposition.count_decision("main", "", 0)
     rows = []

@@ -2,14 +2,15 @@
 
 from collections import Counter as Tally
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
 from typing import Any, get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
+from tidegate.model.audit import AuditSummary, latest_of
 from tidegate.model.overrides import Kind
 from tidegate.model.plan import Plan, Stage, moves_under_way
-from tidegate.model.reports import RecorderHealth
 from tidegate.model.status import Status
 
 # Metric name: (help, the attribute that holds the value). An unknown value has no sample.
@@ -33,9 +34,13 @@ NODE: Table = {
     "node_healthy": ("1 if the node may start processes.", "healthy"),
 }
 RECORDER: Table = {
-    "recorder_healthy": ("1 if the last upkeep of the trace files went well.", "healthy"),
-    "recorder_waiting_files": ("Trace files that are not yet compacted.", "waiting_files"),
-    "recorder_stored_bytes": ("Size of the trace files.", "stored_bytes"),
+    "recorder_healthy": ("1 if none of the node's trace files is stuck.", "healthy"),
+    "recorder_waiting_files": ("Trace files that are not yet uploaded.", "waiting_files"),
+    "recorder_waiting_bytes": ("Their size.", "waiting_bytes"),
+}
+AUDIT: Table = {
+    "audit_timestamp_seconds": ("When the last audit of this kind ended: recent, daily or manual.", "time"),
+    "audit_repaired_events": ("Events that it put back.", "repaired"),
 }
 
 
@@ -66,8 +71,8 @@ class Exposition:
             "tidegate_thresholds_invalid", "1 while Consul's thresholds are refused.", registry=registry
         )
 
-    def follow_status(self, status: Callable[[], Status], recorder: Callable[[], RecorderHealth]) -> None:
-        self.registry.register(_StatusCollector(status, recorder))
+    def follow_status(self, status: Callable[[], Status]) -> None:
+        self.registry.register(_StatusCollector(status))
 
     def follow_leadership(self, leads: Callable[[], bool]) -> None:
         self._leader.set_function(leads)
@@ -97,17 +102,18 @@ class Exposition:
 class _StatusCollector:
     """Builds series from the status at each scrape, so that none outlives its virtual cluster or node."""
 
-    def __init__(self, status: Callable[[], Status], recorder: Callable[[], RecorderHealth]) -> None:
-        self._status, self._recorder = status, recorder
+    def __init__(self, status: Callable[[], Status]) -> None:
+        self._status = status
 
     def collect(self) -> Iterator[Metric]:
         status = self._status()
         virtual_clusters = status.plan.virtual_clusters if status.plan else {}
-        recorders = {"": self._recorder()} | {node: report.recorder for node, report in status.nodes.items()}
+        recorders = {node: report.recorder for node, report in status.nodes.items()}
         yield from _gauges(VIRTUAL_CLUSTER, "virtual_cluster", virtual_clusters)
         yield from _gauges(NODE, "node", status.nodes)
         yield from _fleet(status.plan or Plan(time=0))
         yield from _gauges(RECORDER, "node", recorders)
+        yield from _audits(status.audits)
         yield GaugeMetricFamily(
             "tidegate_plan_version", "Version of the plan.", status.plan.version if status.plan else 0
         )
@@ -157,6 +163,26 @@ def _fleet(plan: Plan) -> Iterator[Metric]:
     )
     away = sum(each.away is not None for own in plan.rosters.values() for each in own.standings.values())
     yield GaugeMetricFamily("tidegate_tenants_away", "Tenants that are served away from their home.", away)
+
+
+def _audits(audits: Mapping[str, AuditSummary]) -> Iterator[Metric]:
+    yield from _gauges(AUDIT, "audit", audits)
+    books = GaugeMetricFamily(
+        "tidegate_audit_events", "The books of the audit's window.", labels=("audit", "pipeline", "outcome")
+    )
+    for kind, summary in audits.items():
+        for pipeline, own in summary.books.items():
+            for outcome, count in asdict(own).items():
+                books.add_metric((kind, pipeline, outcome), count)
+    yield books
+    missing = GaugeMetricFamily(
+        "tidegate_missing_events",
+        "Events that audits have found missing, and that are not yet accounted for.",
+        labels=("tenant", "pipeline", "cause", "action"),
+    )
+    for each in latest_of(audits).open:
+        missing.add_metric((each.tenant, each.pipeline, each.cause, each.action), each.events)
+    yield missing
 
 
 def _gauges(table: Table, label: str, subjects: Mapping[str, Any]) -> Iterator[Metric]:

@@ -1,8 +1,9 @@
-"""Reads the nodes' and the Spark drivers' reports: their CPU, their health and what they run."""
+"""Reads what nodes, Spark drivers and audits report: CPU, health, what runs and what is missing."""
 
 from typing import TypeVar
 
 from tidegate.errors import FormatError
+from tidegate.model.audit import AuditSummary
 from tidegate.model.codec import decode
 from tidegate.model.reports import DriverReport, Fleet, NodeReport
 from tidegate.stores import keys
@@ -14,10 +15,10 @@ Report = TypeVar("Report")
 def read_fleet(consul: Consul) -> Fleet:
     unreadable: list[str] = []
 
-    def read(folder: str, kind: type[Report]) -> dict[str, Report]:
+    def read(folder: str, kind: type[Report], *, held: bool = True) -> dict[str, Report]:
         reports = {}
         for name, entry in consul.under(folder).items():
-            if entry.session is None:  # nobody keeps it alive, so it is a leftover
+            if held and entry.session is None:  # nobody keeps it alive, so it is a leftover
                 continue
             try:
                 reports[name] = decode(kind, entry.value, f"Consul key {consul.path(folder)}/{name}")
@@ -25,4 +26,6 @@ def read_fleet(consul: Consul) -> Fleet:
                 unreadable.append(str(error))
         return reports
 
-    return Fleet(read(keys.NODES, NodeReport), read(keys.DRIVERS, DriverReport), tuple(unreadable))
+    nodes, drivers = read(keys.NODES, NodeReport), read(keys.DRIVERS, DriverReport)
+    audits = read(keys.AUDITS, AuditSummary, held=False)
+    return Fleet(nodes, drivers, tuple(unreadable), audits=audits)

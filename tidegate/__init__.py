@@ -7,5 +7,6 @@ Everything else is internal, and may change in any release.
 from tidegate.errors import TidegateError
 from tidegate.model.change import Change
 from tidegate.model.event import Event
+from tidegate.tracker.recorder import Receipt, Recorder
 
-__all__ = ["Change", "Event", "TidegateError"]
+__all__ = ["Change", "Event", "Receipt", "Recorder", "TidegateError"]

@@ -8,20 +8,26 @@ from typing import Any
 import duckdb
 
 
-def connect(threads: int = 2) -> duckdb.DuckDBPyConnection:
+def connect(threads: int = 2, spill: str = "") -> duckdb.DuckDBPyConnection:
+    """`spill` is a folder for what does not fit in memory."""
     return duckdb.connect(
         config={
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,
             "threads": threads,
             "memory_limit": "1GB",
-            "temp_directory": "",
+            "temp_directory": spill,
         }
     )
 
 
 def to_arrow(database: duckdb.DuckDBPyConnection, query: str, parameters: object = None) -> Any:
     return database.sql(query, params=parameters).to_arrow_table()
+
+
+def literal(text: str) -> str:
+    """For the places that take no parameter, such as a view."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def literal_paths(paths: Iterable[Path]) -> list[str]:

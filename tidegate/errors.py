@@ -24,6 +24,10 @@ class RefusedError(ServiceError):
     """The service answered, with an error. Other requests may still work."""
 
 
+class ThrottledError(RefusedError):
+    """The service asks for fewer requests."""
+
+
 class FormatError(TidegateError):
     """Stored data cannot be read."""
 

@@ -52,10 +52,6 @@ class Installation:
         return self.config_file.parent if self.config_file else Path.cwd()
 
     @property
-    def traces(self) -> Path:
-        return self.config.traces.directory or self.home / "traces"
-
-    @property
     def ledger(self) -> LedgerSettings:
         own = self.config.ledger
         return own if own.url else own.model_copy(update={"url": f"sqlite:///{self.home / 'ledger.db'}"})
@@ -69,6 +65,11 @@ class Installation:
     @property
     def storage(self) -> str:
         return self.config.storage or str(self.home)
+
+    @property
+    def shares_traces(self) -> bool:
+        """With the defaults each node keeps its own, and so cannot tell a lost event from another node's."""
+        return bool(self.config.storage and self.config.ledger.url)
 
     def serving(self, offshoot: Offshoot | None) -> "Installation":
         return replace(self, config=self.config.with_offshoots([offshoot])) if offshoot else self

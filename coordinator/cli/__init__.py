@@ -6,6 +6,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from coordinator.cli import (
+    audit,
     config,
     events,
     inspection,
@@ -17,21 +18,13 @@ from coordinator.cli import (
     sandbox,
     services,
     simulate,
+    storage,
+    tracing,
 )
 from coordinator.cli.options import command_group
 from tidegate.errors import TidegateError
 
-_OPTIONAL_PACKAGES = {
-    "alembic",
-    "kubernetes",
-    "psycopg",
-    "py4j",
-    "pyarrow",
-    "pyspark",
-    "rattler",
-    "simplejson",
-    "sqlalchemy",
-}
+_OPTIONAL_PACKAGES = {"kubernetes", "psycopg", "py4j", "pyspark", "rattler", "simplejson"}
 
 app = command_group("Keeps Kafka consumers within the delay you name, and traces every event.")
 for command in (
@@ -44,7 +37,10 @@ for command in (
     events.reprocess,
     inspection.status,
     inspection.why,
-    inspection.trace,
+    tracing.trace,
+    tracing.query,
+    audit.audit,
+    storage.files,
     inspection.history,
     inspection.doctor,
     on_call.pause,
@@ -58,6 +54,7 @@ for command in (
 app.add_typer(parked.app, name="parked")
 app.add_typer(mapping.app, name="mapping")
 app.add_typer(jobs.app, name="jobs")
+app.add_typer(storage.app, name="storage")
 app.add_typer(config.app, name="config")
 app.add_typer(sandbox.app, name="sandbox")
 

@@ -1,4 +1,4 @@
-"""The commands that only look: `status`, `why`, `trace`, `history` and `doctor`."""
+"""The commands that only look: `status`, `why`, `history` and `doctor`."""
 
 import time
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coordinator.cli.options import ConfigFile, Format, Home, Output, duration, finish, ledger_of
+from coordinator.cli.options import ConfigFile, Format, Home, Output, duration, finish
 from tidegate.errors import InputError, ServiceError, TidegateError, likely_fix
 
 if TYPE_CHECKING:
@@ -87,34 +87,6 @@ def why(
     value = {"virtual_cluster": name, **to_plain(own), "explanation": sentences}
     return finish(
         output, value, "\n".join(sentences), findings=bool(own.alerts or now.alerts or now.plan.alerts)
-    )
-
-
-def trace(
-    event_id: Annotated[str, typer.Argument(metavar="ID", help="The event's id, or TOPIC:PARTITION:OFFSET.")],
-    config: ConfigFile = None,
-    home: Home = None,
-    output: Output = Format.TEXT,
-) -> None:
-    """Print one event's trail."""
-    from coordinator.views.trail import trail_view
-    from tidegate.installation import Installation
-    from tidegate.model.codec import to_plain
-    from tidegate.model.trace import unsettled, with_discards, with_passed_stages
-    from tidegate.tracker.trail import find_trail
-
-    installation = Installation.find(config, home, needs_config=False)
-    directory = installation.traces
-    traces = find_trail(directory, event_id)
-    if (files := {each.detail for each in unsettled(traces) if each.detail}) and installation.has_ledger:
-        from tidegate.stores.parked import ParkedStore
-
-        with ledger_of(installation) as database:
-            traces = with_discards(traces, ParkedStore(database).discards(files))
-    traces = with_passed_stages(traces)
-    value = {"id": event_id, "traces": [to_plain(each) for each in traces]}
-    finish(
-        output, value, trail_view(event_id, traces, directory), findings=not traces or bool(unsettled(traces))
     )
 
 

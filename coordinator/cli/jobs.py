@@ -42,7 +42,10 @@ def submit_only(installation: "Installation", database: "Database", job: "Job", 
         if jobs.has_worker(config_digest(installation.config))
         else " No agent with this config is taking jobs now."
     )
-    finish(output, {"job": job.id}, f"Job {job.id} is {job.state}.{idle}")
+    result = (
+        f" `tidegate {job.kind} --job {job.id}` gives its result." if job.kind in ("trace", "query") else ""
+    )
+    finish(output, {"job": job.id}, f"Job {job.id} is {job.state}.{idle}{result}")
 
 
 @app.callback(invoke_without_command=True)

@@ -1,7 +1,9 @@
 """Options that commands share, and the one way in which they end."""
 
 import json
+import sys
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -51,6 +53,7 @@ EventNames = Annotated[list[str] | None, typer.Option("--event-name", metavar="N
 Since = Annotated[
     str | None, typer.Option(metavar="TIME", help="As 2026-01-05T10:00, in UTC, or 2h for so long ago.")
 ]
+Csv = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the rows to this file, or to - alone.")]
 Until = Annotated[str | None, typer.Option(metavar="TIME", help="In the same forms.")]
 
 
@@ -82,6 +85,28 @@ def finish(output: Format, value: object, view: "RenderableType", *, findings: b
         console().print(view, soft_wrap=isinstance(view, str))
     if findings:
         raise typer.Exit(FINDINGS)
+
+
+def export(
+    path: Path,
+    columns: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    output: Format,
+    *,
+    findings: bool = False,
+) -> bool:
+    """Returns whether the rows took standard output, so that nothing more may be printed."""
+    from coordinator.views.spreadsheet import write_csv
+    from tidegate.model.units import say_count
+
+    if str(path) == "-" and output is Format.JSON:
+        raise InputError("--csv - does not go with -o json. Name a file.")
+    count = write_csv(path, columns, rows)
+    if str(path) != "-":
+        print(f"Wrote {say_count(count, 'row')} to {path}.", file=sys.stderr)
+    elif findings:
+        raise typer.Exit(FINDINGS)
+    return str(path) == "-"
 
 
 def duration(flag: str, text: str) -> float:

@@ -27,6 +27,7 @@ from metrics.fleet import read_fleet
 from tidegate.errors import ServiceError
 from tidegate.installation import Installation
 from tidegate.model.plan import Plan, moves_under_way, offshoots_in
+from tidegate.model.reports import Fleet
 from tidegate.model.status import Status
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul
@@ -168,8 +169,14 @@ class Leading:
             (seen, earlier),
         )
         self._journal.record(plan, entries)
-        nodes = seen.fleet.nodes if seen.fleet else {}
-        self.status = Status(region=config.region, plan=plan, leader=self._election.name, nodes=nodes)
+        fleet = seen.fleet or Fleet()
+        self.status = Status(
+            region=config.region,
+            plan=plan,
+            leader=self._election.name,
+            nodes=fleet.nodes,
+            audits=fleet.audits,
+        )
         return plan
 
     def _tidy_up(self, now: float) -> None:

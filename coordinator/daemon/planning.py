@@ -13,6 +13,7 @@ from coordinator.sizing.memory import Memory
 from coordinator.sizing.virtual_cluster import Hold
 from coordinator.tenancy.handover import holds_for_moves, thresholds_for
 from scalers.base import Consumers
+from tidegate.model.audit import audit_alerts
 from tidegate.model.config import Config
 from tidegate.model.overrides import EVERYTHING, Overrides
 from tidegate.model.plan import Plan, PoolPlan, Reason, Roster, offshoots_in, paused_among
@@ -132,11 +133,8 @@ def _sizes_and_places(
     for name, alerts in raised.items():
         if alerts:
             sizes[name] = replace(sizes[name], alerts=_joined(sizes[name].alerts, alerts))
-    return (
-        replace(plan, virtual_clusters=sizes, nodes=nodes, alerts=tuple(_node_alerts(fleet))),
-        memories,
-        homeless,
-    )
+    regional = (*_node_alerts(fleet), *audit_alerts(fleet.audits if config.traces_kafka else {}, plan.time))
+    return replace(plan, virtual_clusters=sizes, nodes=nodes, alerts=regional), memories, homeless
 
 
 def _holds(config: Config, seen: Observation, consumers: Mapping[str, Consumers]) -> dict[str, Hold]:

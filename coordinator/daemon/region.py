@@ -38,7 +38,8 @@ def read_status(consul: Consul) -> Status:
         region=stored.region,
         plan=stored.plan,
         leader=leader,
-        nodes=read_fleet(consul).nodes,
+        nodes=(fleet := read_fleet(consul)).nodes,
+        audits=fleet.audits,
         alerts=tuple(alerts),
     )
 

@@ -17,7 +17,6 @@ from metrics.exposition import Exposition
 from tidegate.installation import Installation
 from tidegate.model.config import Config
 from tidegate.model.units import say_duration
-from tidegate.tracker.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +79,7 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
     loop = Loop(rounds, exposition, patience(config))
     timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
-    upkeep = Upkeep(installation.traces, config.traces.keep)
-    exposition.follow_status(lambda: rounds.status, lambda: upkeep.health)
+    exposition.follow_status(lambda: rounds.status)
     app = create_app(exposition, lambda: rounds.status, loop.health, loop.readiness, config.daemon.interval)
     with serving(app, config.daemon.listen) as url:
         log.info("Serving /metrics, /healthz and /readyz on %s", url)
@@ -90,8 +88,6 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
             # Not joined: a round that is waiting for a frozen server must not hold up a shutdown.
             threading.Thread(target=loop.run, args=(stop,), name="rounds", daemon=True).start()
             rounds.start(stop, loop.run_soon)
-            if not dry_run:
-                upkeep.start(stop)
             yield url
         finally:
             stop.set()

@@ -22,7 +22,18 @@ from tidegate.kafka.admin import KafkaAdmin
 from tidegate.spark.launch import kafka_jars
 
 HEADING = "# Written by `tidegate demo`, which replaces it on each run.\n"
-STATE = (CONFIG_NAME, "ledger.db", "demo", "nodes", "traces", "lake", "parked", "_staging")
+STATE = (
+    CONFIG_NAME,
+    "ledger.db",
+    "demo",
+    "nodes",
+    "spool",
+    "traces",
+    "job-files",
+    "lake",
+    "parked",
+    "_staging",
+)
 
 
 @dataclass(frozen=True)

@@ -1,33 +1,60 @@
-"""One event's trail, as a table."""
+"""Trails and their verdicts, for a person and for a spreadsheet."""
 
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.text import Text
 
-from coordinator.views.text import printable, table
-from tidegate.model.trace import Trace
+from coordinator.views.text import plain, table
+from tidegate.model.trace import Trace, Trail, Trails, Verdict
 from tidegate.model.units import write_time
 
-
-def trail_view(event_id: str, trail: Sequence[Trace], directory: Path) -> RenderableType:
-    if not trail:
-        if directory.is_dir():
-            return printable(f"No trace of '{event_id}' in {directory}. It may still be waiting in Kafka.")
-        return printable(f"There are no traces in {directory}. Name the node's home with --home.")
-    rows = (
-        [
-            write_time(trace.time),
-            trace.stage,
-            trace.outcome + (f" ({why})" if (why := _why(trace)) else ""),
-            f"{trace.topic}:{trace.partition}:{trace.offset}",
-            trace.virtual_cluster,
-            trace.node,
-        ]
-        for trace in trail
-    )
-    return table(("TIME", "STAGE", "OUTCOME", "POSITION", "VIRTUAL CLUSTER", "NODE"), rows)
+IN_FULL = 3
+"""More ids than this show only their verdicts."""
+CSV_COLUMNS = ("id", "verdict", "tenant", "table", "position", "time", "late_by_seconds", "explanation")
 
 
-def _why(trace: Trace) -> str | None:
-    return trace.error_type if trace.outcome == "parked" else trace.detail or trace.error_type
+def trails_view(found: Trails) -> RenderableType:
+    notes = [plain(each, "yellow") for each in found.notes if found.trails[0].traces or len(found.trails) > 1]
+    if len(found.trails) > IN_FULL:
+        rows = ((each.id, each.verdict.code, _coloured(each.verdict)) for each in found.trails)
+        return Group(table(("ID", "VERDICT", "IN WORDS"), rows), *notes)
+    parts = [part for each in found.trails for part in ("", *_in_full(each, named=len(found.trails) > 1))]
+    return Group(*notes, *parts[1:])
+
+
+def csv_rows(found: Trails) -> Iterator[Sequence[object]]:
+    """One for each event."""
+    for trail in found.trails:
+        for each in trail.events:
+            time, words = each.time and write_time(each.time), " ".join((each.text, *each.coordinator))
+            yield trail.id, each.code, each.tenant, each.table_name, each.position, time, each.late_by, words
+
+
+def _in_full(trail: Trail, *, named: bool) -> Iterator[RenderableType]:
+    if named:
+        yield plain(trail.id, "bold")
+    if trail.traces:
+        yield table(("TIME", "STAGE", "OUTCOME", "POSITION", "TENANT", "NODE"), map(_row, trail.traces))
+        yield ""
+    for each in trail.events:
+        yield _coloured(each, f"{each.position}: " if each.position and len(trail.events) > 1 else "")
+        yield from (plain(f"  {line}") for line in each.coordinator)
+
+
+def _coloured(verdict: Verdict, lead: str = "") -> Text:
+    return plain(lead + verdict.text, "yellow" if verdict.is_finding else "")
+
+
+def _row(trace: Trace) -> list[str]:
+    why = trace.detail if trace.outcome in ("dropped", "discarded") else trace.error_type
+    said = [*filter(None, [why]), *(f"{name}={value}" for name, value in (trace.context or {}).items())]
+    outcome = trace.outcome + (f" ({', '.join(said)})" if said else "")
+    return [
+        write_time(trace.time),
+        trace.stage,
+        outcome,
+        trace.position or "",
+        trace.tenant or "",
+        trace.node or "",
+    ]

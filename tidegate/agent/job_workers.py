@@ -31,7 +31,9 @@ class JobWorkers:
     def __init__(self, installation: Installation, node: str, folder: Path, warden: Warden) -> None:
         config, self._file, self._warden = installation.config, folder / "jobs.json", warden
         self._folder = installation.folder
-        self._has_work = bool(config.pipelines and config.jobs.workers and not config.node.spark_worker)
+        self._has_work = bool(
+            (config.pipelines or config.recording) and config.jobs.workers and not config.node.spark_worker
+        )
         self._process: subprocess.Popen[bytes] | None = None
         self._start_at, self._kill_at = -math.inf, math.inf
         if self._has_work and (file := installation.config_file):

@@ -121,8 +121,21 @@ class Launcher:
             "TIDEGATE_NODE": self._node,
             "TIDEGATE_VIRTUAL_CLUSTER": self._name,
         }
+        if self._consumer.traced:
+            variables |= _for_a_recorder(self._installation)
         if self._consumer.command or self._consumer.spark_job:
             variables["TIDEGATE_TOPICS"] = ",".join(self._topics or ())
         if not self._consumer.command:
             variables[ORDERS_VARIABLE] = str(self._orders_file)
         return variables
+
+
+def _for_a_recorder(installation: Installation) -> dict[str, str]:
+    config = installation.config
+    given = {
+        "TIDEGATE_HOME": str(installation.home),
+        "TIDEGATE_STORAGE": installation.storage,
+        "TIDEGATE_S3_ENDPOINT": config.aws.endpoint_url,
+        "TIDEGATE_ID_KEY": config.traces.id_key.reveal() if config.traces.id_key else None,
+    }
+    return {name: value for name, value in given.items() if value}

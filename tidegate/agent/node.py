@@ -25,10 +25,11 @@ from tidegate.model.codec import decode
 from tidegate.model.config import Config
 from tidegate.model.plan import NodePlan
 from tidegate.model.reports import NodeReport
+from tidegate.spool.folder import spool_in
+from tidegate.spool.service import NodeShipper
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul, Entry
 from tidegate.stores.presence import Presence
-from tidegate.tracker.upkeep import Upkeep
 
 log = logging.getLogger(__name__)
 
@@ -96,7 +97,7 @@ class _Agent:
         self._interrupted = threading.Event()
         self._consul = Consul(config.consul)
         self._meter = LoadMeter(time.monotonic())
-        self._upkeep = Upkeep(installation.traces, config.traces.keep)
+        self._shipper = NodeShipper(spool_in(installation.home), installation.storage, config.aws)
         self._plan = NodePlan()
         self._wake = threading.Event()
         self._report = self._step(self._plan)
@@ -112,7 +113,7 @@ class _Agent:
             self._consul.url,
         )
         self._presence.start()
-        self._upkeep.start(stop)
+        self._shipper.start()
         if url := self._settings.ec2_metadata:
             Metadata(url).watch_for_notice(self._interrupted.set, stop)
         # Following a plan under a name that another agent holds would run everything twice.
@@ -126,6 +127,7 @@ class _Agent:
         while not self._report.empty or self._jobs.running:
             self._publish(self._step(self._plan, leaving=True))
             time.sleep(STEP_SECONDS / 4)
+        self._shipper.close()
         self._presence.close()
         log.info("Node %s has stopped.", self._name)
 
@@ -165,7 +167,7 @@ class _Agent:
             serves=self._services.serves,
             virtual_clusters=self._services.reports(now),
             spark_worker=worker,
-            recorder=self._upkeep.health,
+            recorder=self._shipper.health,
         )
 
     def _publish(self, report: NodeReport) -> None:

@@ -43,7 +43,16 @@ def load_handler(name: str, folder: Path) -> Handler:
 def main(link: AgentLink) -> None:
     stop, installation = stop_on_signal(), link.installation
     handler = load_handler(link.consumer.handler or "", installation.folder)
-    recorder = Recorder(installation.traces, link.node, link.name)
+    traces = installation.config.traces
+    recorder = Recorder(
+        installation.home,
+        storage=installation.storage,
+        endpoint_url=installation.config.aws.endpoint_url,
+        node=link.node,
+        virtual_cluster=link.name,
+        id_key=traces.id_key.reveal() if traces.id_key else None,
+        disk_budget=traces.disk_budget_mib * 2**20,
+    )
     try:
         handling = Handling(handler, recorder, installation.config.topic_template, link.consumer.id_field)
         ConsumerLoop(link, handling).run(stop)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from tidegate.model.carrier import carried
 from tidegate.model.event import Event, event_id
 from tidegate.model.plan import Reason
 from tidegate.model.topics import tenant_of
@@ -102,7 +103,7 @@ class Handling:
             self._failures[partition] = Failure(
                 event.offset, attempt, type(error).__name__, self._clock() + wait
             )
-            self._recorder.record(event, "handler", "failed", attempt, type(error).__name__)
+            self._trace(event, "failed", attempt, type(error).__name__)
             log.warning(
                 "The handler failed on %s:%d:%d, try %d.",
                 *partition,
@@ -111,11 +112,27 @@ class Handling:
                 exc_info=attempt == 1,
             )
             return False
-        self._recorder.record(event, "handler", "handled", attempt)
+        self._trace(event, "handled", attempt)
         return True
 
+    def _trace(self, event: Event, outcome: str, attempt: int, error_type: str | None = None) -> None:
+        self._recorder.record(
+            event.id,
+            "handler",
+            outcome,
+            topic=event.topic,
+            partition=event.partition,
+            offset=event.offset,
+            timestamp_ms=round(event.time.timestamp() * 1000),
+            headers=event.headers,
+            tenant=event.tenant,
+            attempt=attempt,
+            error_type=error_type,
+        )
+
     def _event(self, record: Any, tenant: str | None) -> Event:
-        position = f"{record.topic}:{record.partition}:{record.offset}"
+        first = carried(record.headers) or record
+        position = f"{record.topic}:{first.partition}:{first.offset}"
         return Event(
             id=event_id(record.value, record.key, position, self._id_field),
             tenant=tenant,

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -116,6 +116,13 @@ class Destination(ABC):
 
     def describe(self, table: str) -> Existing | None:
         """None if there is no such table, or if tables have no schema."""
+        return None
+
+    def versions(self, table: Table, keys: Sequence[str]) -> Mapping[str, str] | None:
+        """For the audit: the `tg_version` of each key that is there, or that a delete has left.
+
+        The keys are ids, or positions if the table is appended to. None if rows cannot be read back.
+        """
         return None
 
     def widen(self, table: str, column: str, old: ColumnType, new: ColumnType) -> None:

@@ -28,6 +28,11 @@ def to_parquet(rows: pa.Table, unique: Iterable[str] = (), *, statistics: bool =
     return memoryview(sink.getvalue())
 
 
+def table_folder(table: Table) -> str:
+    name = re.sub(r"^(?=[._])", "t", segment(table.name))  # readers skip such names
+    return f"tenant={segment(table.tenant)}/{name}"
+
+
 class Parquet(Destination):
     batch_size = 1_000_000
     batch_age = 60.0
@@ -40,12 +45,11 @@ class Parquet(Destination):
         raise TypeError("A file cannot be written twice without doubling its rows, so it is staged instead.")
 
     def stage(self, table: Table, rows: pa.Table, staging: Staging) -> BatchFile:
-        folder = re.sub(r"^(?=[._])", "t", segment(table.name))  # readers skip such names
         return staging.write(
             "rows",
             to_parquet(rows, unique=(ID, POSITION, VERSION)),
             events=len(rows),
             root=self.target.url,
-            folder=f"tenant={segment(table.tenant)}/{folder}/date={staging.date}",
+            folder=f"{table_folder(table)}/date={staging.date}",
             ending=f".v{ROWS_FORMAT}.parquet",
         )

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
@@ -30,7 +30,15 @@ from tidegate.destinations.base import (
     Table,
 )
 from tidegate.destinations.merging import AS_STORED, Row, is_deleted, merge
-from tidegate.destinations.sql import DELETED_TABLE, EXACT_IN_A_DOUBLE, listed, on_conflict_replace, quoted
+from tidegate.destinations.sql import (
+    DELETED_TABLE,
+    EXACT_IN_A_DOUBLE,
+    listed,
+    newest_of,
+    on_conflict_replace,
+    quoted,
+    version_queries,
+)
 from tidegate.errors import RefusedError, ServiceError, TidegateError
 from tidegate.model.mappings import ColumnType
 
@@ -124,6 +132,16 @@ class PostgreSQL(Destination):
         with self._transaction():
             self.write(table, rows)
             raise psycopg.Rollback
+
+    def versions(self, table: Table, keys: Sequence[str]) -> Mapping[str, str]:
+        found: list[Any] = []
+        with self._transaction() as sql:
+            if VERSION in self._columns(table.name):
+                for query, named in zip(
+                    version_queries(table, "= ANY ($2)"), ([], [table.name]), strict=False
+                ):
+                    found += sql.execute(query, [table.tenant, list(keys), *named])
+        return newest_of(found)
 
     def close(self) -> None:
         if "_sql" in vars(self):

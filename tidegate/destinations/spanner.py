@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, ClassVar
@@ -27,6 +27,7 @@ from tidegate.destinations.base import (
     Target,
 )
 from tidegate.destinations.merging import Row, is_deleted, merge
+from tidegate.destinations.sql import newest_of
 from tidegate.errors import InputError, RefusedError, ServiceError
 from tidegate.model.mappings import Column, ColumnType
 
@@ -98,6 +99,21 @@ class Spanner(Destination):
                 self._database.run_in_transaction(
                     self._merge, table, names, changes, timeout_secs=self.target.timeout
                 )
+
+    def versions(self, table: Table, keys: Sequence[str]) -> Mapping[str, str]:
+        if not self.describe(table.name):
+            return {}
+        key, found = POSITION if table.append else ID, list[Any]()
+        own = [[each] if table.append else [table.tenant, each] for each in keys]
+        wanted = spanner_v1.KeySet(
+            ranges=[spanner_v1.KeyRange(start_closed=each, end_closed=each) for each in own]
+        )
+        with self._explained(), self._database.snapshot(multi_use=True) as snapshot:
+            found += snapshot.read(table.name, (key, VERSION), wanted, **self._limits)
+            if not table.append:
+                tombstones = spanner_v1.KeySet([[table.name, *each] for each in own])
+                found += snapshot.read(DELETED, (ID, VERSION), tombstones, **self._limits)
+        return newest_of(found)
 
     def _merge(self, transaction: Any, table: Table, names: list[str], changes: list[Row]) -> None:
         if not table.append:

@@ -1,8 +1,8 @@
 """What the SQL destinations write alike."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from tidegate.destinations.base import DELETED, ID, TENANT, VERSION, Table
+from tidegate.destinations.base import DELETED, ID, POSITION, TENANT, VERSION, Table
 
 DELETED_TABLE = f"""CREATE TABLE IF NOT EXISTS {DELETED} (
     table_name text, {TENANT} text, {ID} text, {VERSION} text NOT NULL,
@@ -17,6 +17,21 @@ def quoted(name: str) -> str:
 
 def listed(names: Iterable[str], pattern: str = "{0}") -> str:
     return ", ".join(pattern.format(quoted(name)) for name in names)
+
+
+def version_queries(table: Table, keys: str) -> list[str]:
+    """Each takes the tenant and the keys. The second also takes the table's name.
+
+    Rows are read before deletes, so that one that is deleted meanwhile is met twice and not missed.
+    """
+    key = POSITION if table.append else ID
+    rows = f"SELECT {key}, {VERSION} FROM {{}} WHERE {TENANT} = $1 AND {key} {keys}"
+    deletes = [] if table.append else [f"{rows.format(DELETED)} AND table_name = $3"]
+    return [rows.format(quoted(table.name)), *deletes]
+
+
+def newest_of(found: Iterable[Sequence[str]]) -> dict[str, str]:
+    return dict(sorted((key, version) for key, version in found))
 
 
 def on_conflict_replace(table: Table) -> str:

@@ -1,8 +1,9 @@
 """SQLite. Tasks take turns at its one write lock, and merge inside it."""
 
+import json
 import re
 import sqlite3
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date, datetime
 from functools import cached_property
@@ -23,7 +24,15 @@ from tidegate.destinations.base import (
     Table,
 )
 from tidegate.destinations.merging import Row, is_deleted, merge
-from tidegate.destinations.sql import DELETED_TABLE, EXACT_IN_A_DOUBLE, listed, on_conflict_replace, quoted
+from tidegate.destinations.sql import (
+    DELETED_TABLE,
+    EXACT_IN_A_DOUBLE,
+    listed,
+    newest_of,
+    on_conflict_replace,
+    quoted,
+    version_queries,
+)
 from tidegate.errors import RefusedError, ServiceError
 from tidegate.model.mappings import ColumnType
 
@@ -114,6 +123,16 @@ class SQLite(Destination):
             ([_plain(row[name]) for name in names] for row in changes if not is_deleted(row)),
         )
 
+    def versions(self, table: Table, keys: Sequence[str]) -> Mapping[str, str]:
+        found: list[Any] = []
+        given = {"1": table.tenant, "2": json.dumps(list(keys)), "3": table.name}
+        if self._path.exists():
+            with self._transaction("BEGIN") as sql:
+                if (existing := self._describe(table.name)) and VERSION in existing.types:
+                    for query in version_queries(table, "IN (SELECT value FROM json_each($2))"):
+                        found += sql.execute(query, given)
+        return newest_of(found)
+
     def close(self) -> None:
         if "_sql" in vars(self):
             self._sql.close()
@@ -130,10 +149,10 @@ class SQLite(Destination):
         )
 
     @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, begin: str = "BEGIN IMMEDIATE") -> Iterator[sqlite3.Connection]:
         try:
             with self._sql as sql:
-                sql.execute("BEGIN IMMEDIATE")
+                sql.execute(begin)
                 yield sql
         except sqlite3.IntegrityError as error:
             raise RejectedError(str(error), "constraint_violation") from error

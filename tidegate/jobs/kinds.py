@@ -1,22 +1,25 @@
 """The kinds of job, and how each is asked for."""
 
 import hashlib
-from typing import NamedTuple
+from dataclasses import replace
+from typing import Any, NamedTuple
 
+from tidegate.model.audit import AuditRequest
 from tidegate.model.codec import to_plain
 from tidegate.model.config import Config
 from tidegate.model.jobs import Job
 from tidegate.model.lake import LakeRange
 from tidegate.model.parked import Selection
+from tidegate.model.tracking import DAY
 
-DAY = 86400.0
+_AUDITS = "audits"
 
 
 class Kind(NamedTuple):
     function: str
     """`module:function`. It takes a `Run` and returns the result. It is imported only when it runs."""
     own_process: bool = False
-    """For work that starts Spark."""
+    """For work that starts Spark, or takes much memory."""
 
 
 KINDS = {
@@ -24,6 +27,13 @@ KINDS = {
     "reprocess": Kind("tidegate.pipeline.reprocessing:reprocess", own_process=True),
     "recover": Kind("tidegate.parking.recovery:recover"),
     "clean_up": Kind("tidegate.parking.clean_up:clean_up"),
+    "compact": Kind("tidegate.tracker.compaction:compact", own_process=True),
+    "trace": Kind("tidegate.tracker.trail:trace_job", own_process=True),
+    "query": Kind("tidegate.query.answers:query_job", own_process=True),
+    "audit": Kind("tidegate.audit.auditing:audit", own_process=True),
+    "audit_recent": Kind("tidegate.audit.auditing:scheduled", own_process=True),
+    "audit_daily": Kind("tidegate.audit.auditing:scheduled", own_process=True),
+    "resend": Kind("tidegate.audit.repairing:resend", own_process=True),
 }
 
 
@@ -46,19 +56,52 @@ def reprocess_job(wanted: LakeRange, author: str) -> Job:
     )
 
 
+def audit_job(request: AuditRequest, author: str) -> Job:
+    """Two at once would each put the same events back."""
+    return Job(
+        kind="audit",
+        arguments=to_plain(request),
+        author=author,
+        timeout=DAY,
+        excludes=_AUDITS,
+        most_attempts=2,
+    )
+
+
+def resend_job(events: int, audit: Job) -> Job:
+    arguments = {"events": events, "audit": [audit.id, audit.claims]}
+    return Job(kind="resend", arguments=arguments, author=audit.author, timeout=DAY, excludes=_AUDITS)
+
+
+def lookup_job(kind: str, arguments: dict[str, Any], author: str) -> Job:
+    """A `trace` or a `query`."""
+    return Job(kind=kind, arguments=arguments, author=author, timeout=DAY, most_attempts=2)
+
+
 def upkeep_job(kind: str, author: str = "tidegate", recurrence: str | None = None) -> Job:
     return Job(
         kind=kind, author=author, recurrence=recurrence, excludes=kind, timeout=3600.0, most_attempts=3
     )
 
 
+def compact_job(author: str = "tidegate", recurrence: str | None = None) -> Job:
+    return replace(upkeep_job("compact", author, recurrence), timeout=DAY)
+
+
 def recurring_jobs(config: Config) -> list[Job]:
     return [
         upkeep_job("recover", recurrence=config.jobs.recover),
         upkeep_job("clean_up", recurrence=config.jobs.clean_up),
+        compact_job(recurrence=config.traces.compact),
+        *(
+            replace(upkeep_job(f"audit_{name}", recurrence=when), excludes=_AUDITS, timeout=DAY)
+            for name, when in (("recent", config.audit.recent), ("daily", config.audit.daily))
+        ),
     ]
 
 
 def config_digest(config: Config) -> str:
     """A command leaves its job to an agent only if that agent would do the same with it."""
-    return hashlib.sha256(config.model_dump_json(include={"pipelines", "storage"}).encode()).hexdigest()[:16]
+    return hashlib.sha256(
+        config.model_dump_json(include={"pipelines", "storage", "traces", "athena", "audit"}).encode()
+    ).hexdigest()[:16]

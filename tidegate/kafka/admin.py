@@ -148,18 +148,28 @@ class KafkaAdmin:
 
     def retention(self, topics: Collection[str]) -> dict[str, float]:
         """Seconds for which each topic keeps an event. One that keeps them for ever is left out."""
-        names = ["retention.ms", "cleanup.policy"]
-        asked = [ConfigResource(ConfigResourceType.TOPIC, topic, names) for topic in topics]
-        described = self._call(lambda client: client.describe_configs(asked, config_filter="all"))
         return {
             topic: int(own["retention.ms"]["value"]) / 1000
-            for topic, own in described.get("topic", {}).items()
-            if own and "delete" in own["cleanup.policy"]["value"] and int(own["retention.ms"]["value"]) > 0
+            for topic, own in self._policies(topics).items()
+            if "delete" in own["cleanup.policy"]["value"] and int(own["retention.ms"]["value"]) > 0
+        }
+
+    def compacted(self, topics: Collection[str]) -> set[str]:
+        return {
+            name
+            for name, own in self._policies(topics).items()
+            if "compact" in own["cleanup.policy"]["value"]
         }
 
     def create_topics(self, partitions: Mapping[str, int]) -> None:
         wanted = {name: {"num_partitions": count} for name, count in partitions.items()}
         self._call(lambda client: client.create_topics(wanted, wait_for_metadata=True))
+
+    def _policies(self, topics: Collection[str]) -> dict[str, Any]:
+        names = ["retention.ms", "cleanup.policy"]
+        asked = [ConfigResource(ConfigResourceType.TOPIC, topic, names) for topic in topics]
+        described = self._call(lambda client: client.describe_configs(asked, config_filter="all"))
+        return {topic: own for topic, own in described.get("topic", {}).items() if own}
 
     def _call(self, request: Callable[[Any], T]) -> T:
         client, where = self._connected(), f"Kafka at {self._access.address}"

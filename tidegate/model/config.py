@@ -17,7 +17,6 @@ from tidegate.model.connections import (
 )
 from tidegate.model.fields import (
     Arguments,
-    ConfigPath,
     Duration,
     FieldPath,
     Function,
@@ -29,7 +28,8 @@ from tidegate.model.fields import (
 from tidegate.model.pipelines import JobSettings, LedgerSettings, Pipeline, StorageLocation
 from tidegate.model.pools import FleetSettings, InstanceType, Pool
 from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet
-from tidegate.model.topics import Offshoot, check_template
+from tidegate.model.topics import Offshoot, check_template, tenant_of
+from tidegate.model.tracking import AthenaSettings, AuditSettings, TraceSettings
 
 
 def _check_pattern(pattern: str) -> str:
@@ -74,6 +74,8 @@ class Consumer(Section):
     """KEDA resizes the workload, from `/v1/wanted/NAME`. tidegate only reads it."""
     movable: bool = False
     """The `command` reads `TIDEGATE_GROUP` and `TIDEGATE_TOPICS`, so its tenants can be moved."""
+    traced: bool = False
+    """Your own program traces each event with `tidegate.Recorder`, so audits cover it."""
     id_field: FieldPath | None = None
     """For a handler, the JSON field that holds an event's id, such as `meta.id`. By default, the key."""
     env: dict[Annotated[str, Field(pattern=r"^[^=\x00]+$")], str] = Field(default_factory=dict)
@@ -92,6 +94,8 @@ class Consumer(Section):
             raise ValueError("keda goes with a deployment or a stateful_set")
         if self.pipeline and self.id_field:
             raise ValueError("id_field goes with a handler. A pipeline has its own key, id")
+        if self.traced and (self.handler or self.pipeline):
+            raise ValueError("traced goes with a program of your own. Handlers and the pipeline always are")
         if self.movable and not self.command:
             raise ValueError("movable goes with a command. Handlers and the pipeline always are")
         return self
@@ -99,6 +103,11 @@ class Consumer(Section):
     @property
     def on_nodes(self) -> bool:
         return self.deployment is None and self.stateful_set is None
+
+    @property
+    def records(self) -> bool:
+        """It traces through a recorder, and its group's commits say how far it is."""
+        return self.traced or self.handler is not None
 
     @property
     def on_spark(self) -> bool:
@@ -120,6 +129,12 @@ class VirtualCluster(Thresholds):
     def selects_topics(self) -> bool:
         """If not, its topics are whichever its group already reads."""
         return bool(self.tenants or self.topic_pattern or self.accepts_new_tenants)
+
+    def names(self, topic: str, template: str) -> bool:
+        """Whether the file itself gives it this topic."""
+        return tenant_of(topic, template) in self.tenants or bool(
+            self.topic_pattern and re.fullmatch(self.topic_pattern, topic)
+        )
 
     @property
     def movable(self) -> bool:
@@ -157,13 +172,6 @@ class NodeSettings(Section):
     """Above this memory use, the node starts nothing new."""
 
 
-class TraceSettings(Section):
-    directory: ConfigPath | None = None
-    """By default, `traces` in the home folder."""
-    keep: Annotated[Duration, Field(gt=0)] = 30 * 86400.0
-    """Whole days older than this are deleted."""
-
-
 class Config(Section):
     region: Name | None = None
     """This region's name."""
@@ -176,9 +184,11 @@ class Config(Section):
     daemon: DaemonSettings = DaemonSettings()
     node: NodeSettings = NodeSettings()
     traces: TraceSettings = TraceSettings()
+    athena: AthenaSettings | None = None
+    audit: AuditSettings = AuditSettings()
     ledger: LedgerSettings = LedgerSettings()
     storage: StorageLocation | None = None
-    """A folder or `s3://BUCKET/PREFIX`, for the raw lake and parked files. By default, the home."""
+    """A folder or `s3://BUCKET/PREFIX`, for traces, the raw lake and parked files. By default, the home."""
     jobs: JobSettings = JobSettings()
     pipelines: dict[Name, Pipeline] = Field(default_factory=dict)
     topic_template: Annotated[str, AfterValidator(check_template)] = "{tenant}.{destination}"
@@ -222,6 +232,19 @@ class Config(Section):
             for each in offshoots
         }
         return self.model_copy(update={"virtual_clusters": self.virtual_clusters | added}) if added else self
+
+    @property
+    def recording(self) -> list[str]:
+        """The virtual clusters whose consumers trace through a recorder."""
+        return [name for name, own in self.virtual_clusters.items() if own.consumer and own.consumer.records]
+
+    @property
+    def traces_kafka(self) -> bool:
+        """Some virtual cluster's consumers leave traces."""
+        return any(
+            own.consumer and (own.consumer.records or own.consumer.pipeline)
+            for own in self.virtual_clusters.values()
+        )
 
     def group_of(self, name: str) -> str:
         return self.virtual_clusters[name].group or name

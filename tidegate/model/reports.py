@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
+from tidegate.model.audit import AuditSummary
 from tidegate.model.plan import Reason
 from tidegate.model.reading import Measure, Speed, Whole
 
@@ -44,8 +45,8 @@ class ServiceReport:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RecorderHealth:
     waiting_files: int = 0
-    """Files that are not yet compacted."""
-    stored_bytes: int = 0
+    """Files that are not yet uploaded."""
+    waiting_bytes: int = 0
     problem: str | None = None
 
     @property
@@ -158,6 +159,8 @@ class Fleet:
     workloads: dict[str, WorkloadReport | str] = field(default_factory=dict)
     """By virtual cluster. A text says why one could not be read."""
     pools: dict[str, PoolReport | str] = field(default_factory=dict)
+    audits: dict[str, AuditSummary] = field(default_factory=dict)
+    """The latest of each kind."""
 
     @cached_property
     def services(self) -> dict[str, dict[str, ServiceReport]]:

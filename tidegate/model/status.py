@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from tidegate.model.audit import AuditSummary
 from tidegate.model.plan import Plan, Reason
 from tidegate.model.reports import NodeReport
 
@@ -13,6 +14,7 @@ class Status:
     leader: str | None = None
     dry_run: bool = False
     nodes: dict[str, NodeReport] = field(default_factory=dict)
+    audits: dict[str, AuditSummary] = field(default_factory=dict)
     alerts: tuple[Reason, ...] = ()
     """Those that are not in the plan, such as that it is stale."""
 

@@ -1,57 +1,103 @@
-"""One record of an event at one stage. It never holds the payload."""
+"""One record of an event at one stage, and all that is known of one id. Neither holds a payload."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Literal
 
-from tidegate.model.balance import DISCARDED, STAGES
 from tidegate.model.codec import Time
 
-TRACE_FORMAT = 1
+Outcome = Literal[
+    "loaded",
+    "superseded",
+    "deleted",
+    "parked",
+    "dropped",
+    "discarded",
+    "in_kafka",
+    "last_seen",
+    "missing",
+    "never_received",
+    "unknown",
+]
+_ACCOUNTED_FOR = ("loaded", "superseded", "deleted", "dropped", "discarded")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Trace:
     id: str
-    tenant: str | None
-    virtual_cluster: str
+    tenant: str | None = None
+    virtual_cluster: str | None = None
+    pipeline: str | None = None
+    event_name: str | None = None
     stage: str
     outcome: str
     error_type: str | None = None
     """The class of the error alone, as its text could quote the payload."""
-    attempt: int = 1
-    node: str
-    topic: str
-    partition: int
-    offset: int
-    time: Time
-    pipeline: str | None = None
-    event_name: str | None = None
     detail: str | None = None
-    """The rule that dropped it, the file that it is parked in, or who discarded it."""
+    """The destination, the rule that dropped it, the file that it is parked in, or who discarded it."""
+    attempt: int = 1
+    node: str | None = None
+    topic: str | None = None
+    partition: int | None = None
+    offset: int | None = None
+    time: Time
+    received: Time | None = None
+    table_name: str | None = None
+    operation: str | None = None
+    """Only the pipeline's traces have one."""
+    version: str | None = None
+    """The source's, in a form that sorts. Only an upsert has one."""
+    context: dict[str, str] | None = None
+
+    @property
+    def position(self) -> str | None:
+        return None if self.offset is None else f"{self.topic}:{self.partition}:{self.offset}"
 
 
-def unsettled(trail: Sequence[Trace]) -> list[Trace]:
-    """The latest trace of each event that is still parked or failing."""
-    latest = {(trace.topic, trace.partition, trace.offset): trace for trace in trail}
-    return [trace for trace in latest.values() if trace.outcome in ("parked", "failed")]
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """What became of one event."""
+
+    code: Outcome
+    text: str
+    position: str | None = None
+    tenant: str | None = None
+    table_name: str | None = None
+    time: Time | None = None
+    late_by: float | None = None
+    """Seconds beyond its virtual cluster's `max_delay`."""
+    coordinator: tuple[str, ...] = ()
+    """For a late event, what the coordinator did meanwhile."""
+
+    @property
+    def is_finding(self) -> bool:
+        return self.code not in _ACCOUNTED_FOR or self.late_by is not None
 
 
-def with_passed_stages(trail: Sequence[Trace]) -> list[Trace]:
-    """A pipeline stores only where an attempt ended, since that says which stages it passed."""
-    full = []
-    for trace in trail:
-        if trace.pipeline and trace.outcome != DISCARDED:
-            passed = replace(trace, outcome="passed", error_type=None, detail=None)
-            full += [replace(passed, stage=stage) for stage in STAGES[: STAGES.index(trace.stage)]]
-        full.append(trace)
-    return full
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trail:
+    id: str
+    """As it was asked for."""
+    traces: tuple[Trace, ...]
+    events: tuple[Verdict, ...]
+    """One id can have many events. The oldest is first."""
+
+    @property
+    def verdict(self) -> Verdict:
+        """The latest that was not superseded."""
+        return next((each for each in reversed(self.events) if each.code != "superseded"), self.events[-1])
 
 
-def with_discards(trail: Sequence[Trace], discards: Mapping[str, tuple[float, str]]) -> list[Trace]:
-    """A discard marks whole files in the ledger, each with its time and author, and writes no traces."""
-    added = [
-        replace(trace, outcome=DISCARDED, time=found[0], detail=f"by {found[1]}")
-        for trace in unsettled(trail)
-        if (found := discards.get(trace.detail or ""))
-    ]
-    return sorted((*trail, *added), key=lambda trace: trace.time)
+@dataclass(frozen=True, slots=True, kw_only=True)
+class TrailRequest:
+    ids: tuple[str, ...]
+    tenants: tuple[str, ...] = ()
+    tables: tuple[str, ...] = ()
+    since: float | None = None
+    until: float | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Trails:
+    trails: tuple[Trail, ...]
+    notes: tuple[str, ...] = ()
+    """What could not be looked at."""

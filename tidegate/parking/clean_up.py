@@ -6,6 +6,7 @@ import time
 from typing import Any
 
 from tidegate.errors import ServiceError
+from tidegate.jobs.results import delete_old
 from tidegate.jobs.run import Run
 from tidegate.pipeline.definitions import definitions
 from tidegate.stores.jobs import JobStore
@@ -34,6 +35,7 @@ def clean_up(run: Run) -> dict[str, Any]:
         run.report(result["files"], None, result)
     return result | {
         "attempts": _remove_abandoned(run, now),
+        "job_files": delete_old(run),
         "jobs": JobStore(run.database).prune(now - KEEP_JOBS),
     }
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlalchemy import Connection
 
 from tidegate.installation import Installation
@@ -104,20 +106,31 @@ def _step(
     storage: Storage, files: Sequence[ParkedFile], most: int | None
 ) -> tuple[pa.Table, dict[ParkedFile, int]]:
     """The next events of the first file's pipeline, and how many each file gave. None takes whole files."""
-    lines, batch_of, taken = list[pa.Array](), list[pa.Array](), dict[ParkedFile, int]()
+    lines, read = list[pa.Array](), list[ParkedFile]()
     count = size = 0
     for file in files:
-        if file.cause.pipeline != files[0].cause.pipeline and most:
+        other = file.cause.pipeline != files[0].cause.pipeline
+        if other and most:
             continue
-        if (
-            file.cause.pipeline != files[0].cause.pipeline
-            or count >= (most or STEP_EVENTS)
-            or size >= STEP_BYTES
-        ):
+        # One batch's events lie in a file for each cause, so its files are read together.
+        with_the_last = bool(most and read and _batch_of(file) == _batch_of(read[-1]))
+        if other or size >= STEP_BYTES or (count >= (most or STEP_EVENTS) and not with_the_last):
             break
-        lines.append(own := read_lines(storage, file).slice(0, most and most - count))
-        batch_of.append(pa.repeat(file.name[:13], len(own)))
-        taken[file], count, size = len(own), count + len(own), size + own.nbytes
-    # One batch's events lie in a file for each cause. Their positions put them back in order.
-    records = to_records(pa.concat_arrays(lines)).append_column("batch", pa.concat_arrays(batch_of))
-    return records.sort_by([(name, "ascending") for name in ("batch", "topic", "partition", "offset")]), taken
+        lines.append(own := read_lines(storage, file).slice(0, most))
+        read.append(file)
+        count, size = count + len(own), size + own.nbytes
+    file_of = np.repeat(np.arange(len(read)), list(map(len, lines)))
+    records = to_records(pa.concat_arrays(lines))
+    records = records.append_column("batch", pa.array(map(_batch_of, read)).take(file_of))
+    order = pc.sort_indices(
+        records, [(name, "ascending") for name in ("batch", "topic", "partition", "offset")]
+    )
+    # A file gives only its first lines, as the ledger holds just how many are done.
+    counts = np.bincount(file_of[order.to_numpy()[:most]], minlength=len(read))
+    chosen = np.concatenate([np.arange(len(own)) < first for own, first in zip(lines, counts, strict=True)])
+    taken = {file: int(first) for file, first in zip(read, counts, strict=True) if first}
+    return records.take(order.filter(pa.array(chosen).take(order))), taken
+
+
+def _batch_of(file: ParkedFile) -> str:
+    return file.name[:13]

@@ -21,7 +21,7 @@ class Assignment:
     node: str
     storage: Storage
     root: str
-    traces: str
+    id_key: bytes | None = field(repr=False)
     outlets: Mapping[str, Outlet]
     mappings: Mapping[Route, TableMapping]
     tried: Mapping[Route, Mapping[str, int]]

@@ -37,7 +37,6 @@ from tidegate.stores.ledger import Advance, Batch, Ledger, Owner, Ranges
 from tidegate.stores.mappings import MappingStore
 from tidegate.stores.staging import ABANDONED_AFTER, began_at, new_batch_id, staging_folder
 from tidegate.stores.storage import Storage
-from tidegate.tracker import layout
 
 log = logging.getLogger(__name__)
 
@@ -142,7 +141,7 @@ class Batches:
             node=self._node,
             storage=self._storage,
             root=self._installation.storage,
-            traces=str(layout.incoming(self._installation.traces)),
+            id_key=self._installation.config.traces.key,
             outlets=outlets,
             mappings=self._catalog.mappings,
             tried=self._catalog.tried,

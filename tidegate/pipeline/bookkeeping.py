@@ -6,20 +6,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.destinations.parquet import to_parquet
-from tidegate.model.balance import DROPPED, PARKED
+from tidegate.model.balance import PARKED
 from tidegate.model.mappings import Route
 from tidegate.model.parked import Cause, ParkedFile
-from tidegate.model.trace import TRACE_FORMAT
 from tidegate.parking import files as parked_files
 from tidegate.pipeline import lake
-from tidegate.pipeline.arrow import constant, groups, taken
+from tidegate.pipeline.arrow import groups, taken
 from tidegate.pipeline.assignment import Assignment, Report
 from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.tracing import keep_traces
 from tidegate.pipeline.verdicts import Verdicts
 from tidegate.pipeline.wire import DEFERRED
 from tidegate.stores.staging import Staging
-from tidegate.tracker import layout
 
 
 def keep_books(
@@ -38,37 +36,11 @@ def keep_books(
     report.files += lake.keep(staging, assignment.root, assignment.pipeline, events, outcomes)
 
     began = time.thread_time()
-    details = verdicts.column(lambda each: each.detail if each.outcome == DROPPED else None, settled)
+    details = verdicts.column(lambda each: None if each.outcome == PARKED else each.detail, settled)
     if in_file is not None:
         is_parked = np.isin(settled, failed)
         details = pc.replace_with_mask(details.cast(pa.string()), pa.array(is_parked), in_file)
-    traces = {
-        "format": np.full(len(events), TRACE_FORMAT, np.int32),
-        **{
-            name: events[name]
-            for name in ("id", "tenant", "event_name", "attempt", "topic", "partition", "offset")
-        },
-        **{
-            name: constant(getattr(assignment, name), len(events))
-            for name in ("pipeline", "virtual_cluster", "node")
-        },
-        "stage": verdicts.column(lambda each: each.stage, settled),
-        "outcome": outcomes,
-        "error_type": verdicts.column(lambda each: each.error_type or None, settled),
-        "detail": details,
-        "time_us": np.full(len(events), time.time_ns() // 1000),
-    }
-    data = to_parquet(pa.table(traces), unique=("id", "offset"), statistics=False)
-    report.files.append(
-        staging.write(
-            "traces",
-            data,
-            events=len(events),
-            root=assignment.root,
-            folder=assignment.traces,
-            ending=layout.PARQUET,
-        )
-    )
+    report.files.append(keep_traces(assignment, staging, events, verdicts, settled, details))
     report.tracing_seconds += time.thread_time() - began
 
 

@@ -19,7 +19,7 @@ from tidegate.destinations.parquet import to_parquet
 from tidegate.errors import FormatError, LaterFormatError
 from tidegate.pipeline.arrow import as_records, dates, groups, taken
 from tidegate.stores.staging import BatchFile, Staging
-from tidegate.stores.storage import Storage, segment
+from tidegate.stores.storage import Storage, Stored, segment
 
 LAKE_FORMAT = 1
 ENDING = f".v{LAKE_FORMAT}.parquet"
@@ -57,6 +57,11 @@ def keep(
         data = to_parquet(pa.table(own), unique=("id", "offset", "timestamp", "key", "value"))
         folder = _folder(pipeline, tenant, date, outcomes=again)
         yield staging.write("lake", data, events=len(own), root=root, folder=folder, ending=ENDING)
+
+
+def files_of_day(storage: Storage, root: str, pipeline: str, tenant: str, date: str) -> list[Stored]:
+    found = storage.files_under(f"{root}/{_folder(pipeline, tenant, date)}")
+    return [each for each in found if each.place.endswith(ENDING) and not each.archived]
 
 
 class LakeReader:

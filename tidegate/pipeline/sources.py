@@ -9,6 +9,7 @@ from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from tidegate.destinations.parquet import to_parquet
+from tidegate.model import carrier
 from tidegate.model.pipelines import DEFAULT_TENANT
 from tidegate.model.topics import destination_of, tenant_of
 from tidegate.pipeline.arrow import RECORDS, slices
@@ -28,8 +29,11 @@ def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0
     added = {
         "tenant": _by_topic({topic: tenant_of(topic, template) or DEFAULT_TENANT for topic in topics}),
         "default_name": _by_topic({topic: destination_of(topic, template) or topic for topic in topics}),
-        "attempt": sql.lit(1),
-        "previous": sql.lit(None).cast("string"),
+        "partition": sql.coalesce(_carried(1).cast("int"), "partition"),
+        "offset": sql.coalesce(_carried(2).cast("bigint"), "offset"),
+        "timestamp": sql.coalesce(sql.timestamp_micros(_carried(3).cast("bigint")), "timestamp"),
+        "attempt": sql.coalesce(_carried(4).cast("int"), sql.lit(1)),
+        "previous": sql.nullif(_carried(5), sql.lit("")),
     }
 
     def step(records: DataFrame) -> DataFrame:
@@ -37,9 +41,19 @@ def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0
             records = records.where(
                 f"java_method('java.lang.Thread', 'sleep', {round(wait_per_event * 1000)}L) = 'null'"
             )
-        return records.withColumns(added).select(*RECORD_COLUMNS)
+        return records.withColumn("carrier", _carrier()).withColumns(added).select(*RECORD_COLUMNS)
 
     return step
+
+
+def _carrier() -> Column:
+    """The header of an event that an audit has sent again. It is null for any other."""
+    ours = sql.get(sql.filter("headers", lambda each: each.key == carrier.HEADER), 0)["value"]
+    return sql.nullif(sql.regexp_extract(ours.cast("string"), rf"\A{carrier.PATTERN}\z", 0), sql.lit(""))
+
+
+def _carried(part: int) -> Column:
+    return sql.regexp_extract("carrier", carrier.PATTERN, part)
 
 
 def _by_topic(values: Mapping[str, str]) -> Column:

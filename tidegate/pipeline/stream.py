@@ -44,6 +44,7 @@ class Stream:
             startingOffsets=write_offsets(starts),
             maxOffsetsPerTrigger=pace.most_offsets,
             minPartitions=pace.tasks,
+            includeHeaders=True,
             **options,
         )
         self.query = (

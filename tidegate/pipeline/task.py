@@ -53,7 +53,8 @@ class _Task:
             return
         for rows, verdict in self._courier.deliver(parcels):
             verdicts.give(rows, verdict)
-        verdicts.give(verdicts.open(), str(Verdict(LOADED, DESTINATION)))
+        for each in parcels:
+            verdicts.give(each.events, str(Verdict(LOADED, DESTINATION, detail=each.outlet.target.url)))
         if self._assignment.last_pass:
             verdicts.codes[verdicts.rows(_is_deferred)] = -1
             verdicts.give(verdicts.open(), _GIVEN_UP)
@@ -113,6 +114,7 @@ class _Task:
         table = base.Table(
             name=mapping.table, tenant=route.tenant, columns=mapping.columns, append=outlet.append
         )
+        verdicts.bind(events, table)
         rows = pa.table([*mapped.columns.values(), *own.columns], [*mapped.columns, *own.column_names])
         fit = verdicts.codes[events] < 0
         return Parcel(outlet, table, rows if fit.all() else rows.filter(fit), events[fit])

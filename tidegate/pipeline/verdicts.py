@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import pyarrow as pa
 
+from tidegate.destinations.base import Table
 from tidegate.pipeline.mapping.cells import Indexes
 from tidegate.pipeline.wire import Verdict
 
@@ -16,6 +17,8 @@ class Verdicts:
         encoded = given.dictionary_encode()
         self._numbers = {text: number for number, text in enumerate(encoded.dictionary.to_pylist())}
         self.codes = encoded.indices.fill_null(-1).to_numpy().copy()
+        self._tables: list[Table] = []
+        self._table_of = np.full(len(given), -1, np.int32)
 
     @property
     def distinct(self) -> list[Verdict]:
@@ -28,6 +31,18 @@ class Verdicts:
         """To those of the rows that have none yet."""
         if (rows := rows[self.codes[rows] < 0]).size:
             self.codes[rows] = self._numbers.setdefault(verdict, len(self._numbers))
+
+    def bind(self, rows: Indexes, table: Table) -> None:
+        """Note the table that these rows are for."""
+        self._table_of[rows] = len(self._tables)
+        self._tables.append(table)
+
+    def table_names(self, rows: Indexes) -> pa.Array:
+        names = pa.array([each.name for each in self._tables], pa.string()).dictionary_encode()
+        return names.take(pa.array(self._table_of[rows], mask=self._table_of[rows] < 0))
+
+    def upserted(self, rows: Indexes) -> pa.Array:
+        return pa.array(np.array([*(not each.append for each in self._tables), False])[self._table_of[rows]])
 
     def rows(self, wanted: Callable[[Verdict], bool]) -> Indexes:
         return np.flatnonzero(np.array([*map(wanted, self.distinct), False])[self.codes])

@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
     stage: str
     error_type: str = ""
     detail: str = ""
-    """For a drop, the rule. For a failure, words that may quote the event, and so stay out of traces."""
+    """For a load, the URL. For a drop, the rule. For a failure, words that may quote the event."""
 
     def __str__(self) -> str:
         return VALUE.join(self)

@@ -4,10 +4,10 @@ import math
 import os
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import DBAPIError
@@ -16,7 +16,9 @@ from tidegate.errors import LaterFormatError, ServiceError
 from tidegate.installation import Installation
 from tidegate.model.pipelines import LedgerSettings
 
-REVISION = "0002"
+REVISION = "0003"
+T = TypeVar("T")
+MOST_VALUES = 10_000
 _MIGRATION_LOCK = 0x7469_6465
 _migrating = threading.Lock()  # Alembic keeps its context in a global
 
@@ -93,6 +95,11 @@ class Database:
                 command.upgrade(settings, "head")
             except CommandError as error:
                 raise LaterFormatError(f"The ledger {self.name} is from a later release ({error}).") from None
+
+
+def in_parts(values: Sequence[T]) -> Iterator[Sequence[T]]:
+    """A statement takes only so many parameters."""
+    return (values[start : start + MOST_VALUES] for start in range(0, len(values), MOST_VALUES))
 
 
 def _hang_up(line: socket.socket) -> None:

@@ -51,7 +51,7 @@ batches = Table(
     Column("id", String, primary_key=True),
     Column("virtual_cluster", String, nullable=False),
     Column("owner", String, nullable=False),
-    Column("committed_at", Double, nullable=False),
+    Column("committed_at", Double, nullable=False, index=True),
     Column("loaded", BigInteger, nullable=False),
     Column("dropped", BigInteger, nullable=False),
     Column("parked", BigInteger, nullable=False),
@@ -173,4 +173,30 @@ workers = Table(
     Column("name", String, primary_key=True),
     Column("config", String, nullable=False),
     Column("seen_until", Double, nullable=False),
+)
+
+missing_events = Table(
+    "missing_events",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("id", String, nullable=False, index=True),
+    Column("cause", String, nullable=False),
+    Column("tenant", String, nullable=False),
+    Column("pipeline", String, nullable=False),
+    Column("topic", String, nullable=False),
+    Column("partition", Integer),
+    Column("offset", BigInteger),
+    Column("stage", String, nullable=False),
+    Column("node", String),
+    Column("time", Double, nullable=False),
+    Column("action", String, nullable=False),
+    Column("attempts", BigInteger, nullable=False),
+    Column("job", BigInteger, index=True),
+    Column("carrier", BigInteger),
+    Column("acted_at", Double),
+    Column("acted_by", String),
+)
+
+audit_marks = Table(
+    "audit_marks", metadata, Column("time", Double, primary_key=True), Column("offsets", JSON, nullable=False)
 )

@@ -31,7 +31,7 @@ from tidegate.model.parked import (
     back_off,
 )
 from tidegate.stores import ledger_tables as tables
-from tidegate.stores.database import Database
+from tidegate.stores.database import Database, in_parts
 
 REPLAYED = "replayed"
 _files = tables.parked_files
@@ -46,6 +46,12 @@ _NOT_HELD = or_(
 class Discard(NamedTuple):
     time: float
     author: str
+
+
+class Whereabouts(NamedTuple):
+    state: str
+    url: str
+    published: bool
 
 
 class ParkedStore:
@@ -115,11 +121,19 @@ class ParkedStore:
             return sum(sql.scalars(marked.returning(_LEFT)))
 
     def discards(self, names: Collection[str]) -> dict[str, Discard]:
-        query = select(_is.name, _is.settled_at, _is.settled_by).where(
-            _is.name.in_(names), _is.state == DISCARDED
-        )
+        query = select(_is.name, _is.settled_at, _is.settled_by).where(_is.state == DISCARDED)
+        return {name: Discard(*rest) for name, *rest in self._named(query, names)}
+
+    def whereabouts(self, names: Collection[str]) -> dict[str, Whereabouts]:
+        query = select(_is.name, _is.state, _is.url, tables.batches.c.finished)
+        query = query.join_from(_files, tables.batches, tables.batches.c.id == _is.batch)
+        return {name: Whereabouts(*rest) for name, *rest in self._named(query, names)}
+
+    def _named(self, query: Any, names: Collection[str]) -> list[Any]:
         with self._database.reading() as sql:
-            return {name: Discard(*rest) for name, *rest in sql.execute(query)}
+            return [
+                row for some in in_parts(list(names)) for row in sql.execute(query.where(_is.name.in_(some)))
+            ]
 
     def settled(self, before: float, limit: int) -> list[ParkedFile]:
         """Replayed or discarded files that are still stored."""

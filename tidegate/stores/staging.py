@@ -57,5 +57,4 @@ class Staging:
             f"{staging_folder(root)}/{self._batch}/{name}.staged"  # a reader's *.parquet does not match it
         )
         self._storage.write(staged, data)
-        home = folder if folder.startswith("/") else f"{root}/{folder}"
-        return BatchFile(kind, staged, f"{home}/{name}", events, len(data))
+        return BatchFile(kind, staged, f"{root}/{folder}/{name}", events, len(data))

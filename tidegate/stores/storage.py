@@ -6,19 +6,29 @@ import shutil
 import uuid
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote
 
 from tidegate.errors import ServiceError
 from tidegate.files import sync
 from tidegate.model.connections import AwsSettings
+from tidegate.stores.aws import aws_client, explained
 
 DELETES_PER_CALL = 1000
 TRANSFER_SECONDS = 30.0  # of silence; a copy inside S3 sends nothing until it is done
 LONGEST_SEGMENT = 240
+_ARCHIVES = {"GLACIER", "DEEP_ARCHIVE"}
+
+
+class Stored(NamedTuple):
+    place: str
+    bytes: int
+    modified: float
+    archived: bool = False
+    """It cannot be read until it is restored."""
 
 
 def segment(text: str) -> str:
@@ -39,7 +49,7 @@ class Storage:
 
     def write(self, place: str, data: bytes | memoryview) -> None:
         """Durable on return."""
-        with _explained("write", place):
+        with explained("write", place):
             if on_s3(place):
                 self._s3.put_object(**_address(place), Body=bytes(data))
                 return
@@ -50,8 +60,27 @@ class Storage:
                 file.flush()
                 os.fsync(file.fileno())
 
+    def put(self, place: str, data: bytes) -> None:
+        """Like `write`, and no reader sees half of it."""
+        if on_s3(place):
+            self.write(place, data)
+            return
+        path = Path(place)
+        draft = path.with_name(f".{path.name}.draft")
+        self.write(str(draft), data)
+        with explained("write", place):
+            draft.replace(path)
+        self.settle([place])
+
+    def read_part(self, place: str, start: int, end: int) -> bytes:
+        """Of an object on S3."""
+        with explained("read", place):
+            return bytes(
+                self._s3.get_object(**_address(place), Range=f"bytes={start}-{end - 1}")["Body"].read()
+            )
+
     def read(self, place: str) -> bytes:
-        with _explained("read", place):
+        with explained("read", place):
             if on_s3(place):
                 return bytes(self._s3.get_object(**_address(place))["Body"].read())
             return Path(place).read_bytes()
@@ -64,7 +93,7 @@ class Storage:
         self.delete([place])
 
     def exists(self, place: str) -> bool:
-        with _explained("look for", place):
+        with explained("look for", place):
             if not on_s3(place):
                 return Path(place).exists()
             wanted = _address(place)
@@ -73,7 +102,7 @@ class Storage:
 
     def move(self, source: str, target: str) -> None:
         """The target is never seen half written. The source may stay, until its folder is removed."""
-        with _explained("move a file to", target):
+        with explained("move a file to", target):
             if on_s3(source) and on_s3(target):
                 self._s3.copy_object(**_address(target), CopySource=_address(source))
                 return
@@ -90,17 +119,23 @@ class Storage:
     def settle(self, places: Iterable[str]) -> None:
         """Make the names of these files survive a power cut."""
         for folder in {Path(place).parent for place in places if not on_s3(place)}:
-            with _explained("write", str(folder)):
+            with explained("write", str(folder)):
                 sync(folder)
 
     def names_in(self, folder: str) -> list[str]:
         """Its files and folders, sorted."""
-        with _explained("list", folder):
+        with explained("list", folder):
             if on_s3(folder):
                 return sorted(key.rstrip("/").rpartition("/")[2] for key in self._keys(folder, Delimiter="/"))
             with suppress(FileNotFoundError):
                 return sorted(each.name for each in Path(folder).iterdir())
             return []
+
+    def files_under(self, folder: str) -> list[Stored]:
+        """At any depth, without those whose names start with a dot."""
+        with explained("list", folder):
+            found = self._objects_under(folder) if on_s3(folder) else _files_under(folder)
+            return sorted(each for each in found if not each.place.rpartition("/")[2].startswith("."))
 
     def delete(self, places: Iterable[str]) -> None:
         """One that is gone already counts as deleted."""
@@ -109,11 +144,11 @@ class Storage:
             if on_s3(place):
                 keys[_address(place)["Bucket"]].append({"Key": _address(place)["Key"]})
             else:
-                with _explained("delete", place):
+                with explained("delete", place):
                     Path(place).unlink(missing_ok=True)
         for bucket, own in keys.items():
             for start in range(0, len(own), DELETES_PER_CALL):
-                with _explained("delete from", f"s3://{bucket}"):
+                with explained("delete from", f"s3://{bucket}"):
                     some = {"Objects": own[start : start + DELETES_PER_CALL], "Quiet": True}
                     for failure in self._s3.delete_objects(Bucket=bucket, Delete=some).get("Errors", ()):
                         raise ServiceError(
@@ -121,12 +156,23 @@ class Storage:
                         )
 
     def delete_folder(self, folder: str) -> None:
-        with _explained("delete", folder):
+        with explained("delete", folder):
             if on_s3(folder):
                 self.delete(f"s3://{_address(folder)['Bucket']}/{key}" for key in self._keys(folder))
             else:
                 with suppress(FileNotFoundError):
                     shutil.rmtree(folder)
+
+    def _objects_under(self, folder: str) -> Iterator[Stored]:
+        bucket, prefix = _address(f"{folder}/").values()
+        pages = self._s3.get_paginator("list_objects_v2")
+        for page in pages.paginate(Bucket=bucket, Prefix=prefix, OptionalObjectAttributes=["RestoreStatus"]):
+            for each in page.get("Contents", ()):
+                restored = "RestoreExpiryDate" in each.get("RestoreStatus", ())
+                archived = each.get("StorageClass") in _ARCHIVES and not restored
+                yield Stored(
+                    f"s3://{bucket}/{each['Key']}", each["Size"], each["LastModified"].timestamp(), archived
+                )
 
     def _keys(self, folder: str, **options: str) -> Iterator[str]:
         address = _address(f"{folder}/")
@@ -137,21 +183,22 @@ class Storage:
 
     @cached_property
     def _s3(self) -> Any:
-        import boto3
-        from botocore.config import Config
-
-        limits = Config(
-            connect_timeout=self._aws.timeout,
-            read_timeout=max(self._aws.timeout, TRANSFER_SECONDS),
-            retries={"mode": "standard", "total_max_attempts": 3},
-        )
-        session = boto3.Session(region_name=self._aws.region)
-        return session.client("s3", endpoint_url=self._aws.endpoint_url, config=limits)
+        return aws_client("s3", self._aws, TRANSFER_SECONDS)
 
 
 def _address(place: str) -> dict[str, str]:
     bucket, _, key = place.removeprefix("s3://").partition("/")
     return {"Bucket": bucket, "Key": key}
+
+
+def _files_under(folder: str) -> Iterator[Stored]:
+    with suppress(FileNotFoundError), os.scandir(folder) as entries:
+        for each in entries:
+            if each.is_dir():
+                yield from _files_under(each.path)
+            else:
+                with suppress(FileNotFoundError):
+                    yield Stored(each.path, each.stat().st_size, each.stat().st_mtime)
 
 
 def _renamed(source: str, target: Path) -> bool:
@@ -162,15 +209,3 @@ def _renamed(source: str, target: Path) -> bool:
             raise
         return False
     return True
-
-
-@contextmanager
-def _explained(action: str, place: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        # By module, so that work in folders never has to load botocore.
-        if not isinstance(error, OSError) and not type(error).__module__.startswith(("botocore", "urllib3")):
-            raise
-        cause = getattr(error, "strerror", None) or str(error).rstrip(".")
-        raise ServiceError(f"Cannot {action} {place}: {cause}.") from error

@@ -1,47 +1,100 @@
-"""Where trace files live, and what they hold.
+"""Where the tracker's files lie under the storage, and what they hold.
 
-incoming/NAME.v1.open        JSON Lines that a live recorder appends to, and holds a lock on
-incoming/NAME.v1.jsonl       the same, sealed
-incoming/NAME.v1.parquet     from a Spark batch
-date=DAY/node=NODE/NAME.v1.parquet    compacted, sorted by id
+traces/lines/date=D/node=N/NAME.v1.jsonl.gz           from recorders
+traces/parquet/date=D/node=N/NAME.v1.parquet          from the pipeline's batches
+traces/parquet/date=D/node=N/NAME.sorted.v1.parquet   compacted, sorted by id
+traces/_replaced/NAME.v1.json                         which files a compaction has replaced
+raw-log/date=D/node=N/NAME.v1.jsonl.gz                producers' whole events
+
+The date is the one, in UTC, on which the file or its batch was begun.
 """
 
-from pathlib import Path
+import os
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-from tidegate.model.trace import TRACE_FORMAT
+FORMAT = 1
+TRACES, REPLACED = "traces", "traces/_replaced"
+SORTED = f".sorted.v{FORMAT}.parquet"
+LONGEST_BATCH = 3 * 3600.0
+"""A trace's time is at most this far from its file's beginning."""
 
-OPEN, SEALED, PARQUET = (f".v{TRACE_FORMAT}.{ending}" for ending in ("open", "jsonl", "parquet"))
-COLUMNS = {
-    "format": "INTEGER",
-    "id": "VARCHAR",
-    "tenant": "VARCHAR",
-    "virtual_cluster": "VARCHAR",
-    "stage": "VARCHAR",
-    "outcome": "VARCHAR",
-    "error_type": "VARCHAR",
-    "attempt": "INTEGER",
-    "node": "VARCHAR",
-    "topic": "VARCHAR",
-    "partition": "INTEGER",
-    "offset": "BIGINT",
-    "time_us": "BIGINT",
-    "pipeline": "VARCHAR",
-    "event_name": "VARCHAR",
-    "detail": "VARCHAR",
+# The names of the types are those that Athena and DuckDB share.
+TRACE_COLUMNS = {
+    "format": "int",
+    "id": "string",
+    "tenant": "string",
+    "pipeline": "string",
+    "virtual_cluster": "string",
+    "event_name": "string",
+    "stage": "string",
+    "outcome": "string",
+    "error_type": "string",
+    "detail": "string",
+    "attempt": "int",
+    "node": "string",
+    "topic": "string",
+    "partition": "int",
+    "offset": "bigint",
+    "time_us": "bigint",
+    "received_us": "bigint",
+    "table_name": "string",
+    "operation": "string",
+    "version": "string",
+    "context": "string",
 }
+RAW_COLUMNS = {
+    "format": "int",
+    "entry": "string",
+    "id": "string",
+    "node": "string",
+    "topic": "string",
+    "partition": "int",
+    "time_us": "bigint",
+    "timestamp_ms": "bigint",
+    "key": "string",
+    "value": "string",
+    "headers": "string",
+}
+LONGEST_EVENT = 24 * 2**20
+LONGEST_LINE = 40 * 2**20  # such an event in base64, with room to spare
 
 
-def incoming(directory: Path) -> Path:
-    return directory / "incoming"
+@dataclass(frozen=True, eq=False)
+class Shelf:
+    """Files of one kind."""
+
+    folder: str
+    ending: str
+    columns: Mapping[str, str]
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.ending.endswith("parquet")
+
+    def partition(self, date: str, node: str) -> str:
+        return f"{self.folder}/date={date}/node={node}"
+
+    def new_key(self, node: str, now: float) -> str:
+        return f"{self.partition(date_of(now), node)}/{new_name(now)}{self.ending}"
 
 
-def incoming_files(directory: Path, *endings: str) -> list[Path]:
-    return sorted(path for path in incoming(directory).glob("[!.]*") if path.name.endswith(endings))
+LINES = Shelf("traces/lines", f".v{FORMAT}.jsonl.gz", TRACE_COLUMNS)
+PARQUET = Shelf("traces/parquet", f".v{FORMAT}.parquet", TRACE_COLUMNS)
+RAW_LOG = Shelf("raw-log", f".v{FORMAT}.jsonl.gz", RAW_COLUMNS)
+SHELVES = (LINES, PARQUET, RAW_LOG)
 
 
-def compacted_files(directory: Path) -> list[Path]:
-    return sorted(directory.glob(f"date=*/node=*/[!.]*{PARQUET}"))
+def date_of(moment: float) -> str:
+    return time.strftime("%Y-%m-%d", time.gmtime(max(moment, 0)))
 
 
-def sealed_name(path: Path) -> Path:
-    return path.with_name(path.name.removesuffix(OPEN) + SEALED)
+def node_name(name: str) -> str:
+    """A host's name may hold what a folder's may not."""
+    return re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)[:128]
+
+
+def new_name(now: float) -> str:
+    return f"{int(now * 1000):013}-{os.urandom(6).hex()}"

@@ -1,94 +1,255 @@
-"""Appends traces to local files. It never fails its caller."""
+"""The recorder, which any Python producer or consumer can embed."""
 
-import fcntl
 import json
 import logging
+import os
+import re
+import socket
 import time
-import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from base64 import b64encode
+from collections.abc import Iterable, Mapping
+from functools import partial
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, Self
 
-from tidegate.model.event import Event
-from tidegate.model.trace import TRACE_FORMAT
+from tidegate.errors import InputError
+from tidegate.model.carrier import Headers, carried
+from tidegate.spool.appender import SealAt
+from tidegate.spool.child import ShipperChild
+from tidegate.spool.folder import spool_in
+from tidegate.spool.writer import Writer
 from tidegate.tracker import layout
+from tidegate.tracker.ids import stored_id
+from tidegate.tracker.lines import LOGGED, PRODUCER, SENT, Shedding, text
 
 log = logging.getLogger(__name__)
 
-SEAL_SECONDS = 60.0
-SEAL_BYTES = 32 * 2**20
+CONTEXT_FIELDS, LONGEST_NAME, LONGEST_TEXT, LONGEST_ID = 8, 64, 256, 2**20
 
 
 class Recorder:
+    """Writes traces to local files, from where they are uploaded. Public API.
+
+    One recorder serves all threads of a process, and its forks. Only making it can raise.
+    """
+
     def __init__(
-        self, directory: Path, node: str, virtual_cluster: str, clock: Callable[[], float] = time.time
+        self,
+        home: str | os.PathLike[str] | None = None,
+        *,
+        storage: str | os.PathLike[str] | None = None,
+        endpoint_url: str | None = None,
+        node: str | None = None,
+        pipeline: str | None = None,
+        virtual_cluster: str | None = None,
+        id_key: str | None = None,
+        flush_interval: float = 1.0,
+        upload_interval: float = 30.0,
+        disk_budget: int = 2**30,
+        max_wait: float = 1.0,
     ) -> None:
-        self._folder, self._clock = layout.incoming(directory), clock
-        self._common = {"format": TRACE_FORMAT, "node": node, "virtual_cluster": virtual_cluster}
-        self._lines: list[str] = []
-        self._open: tuple[Path, BinaryIO, float] | None = None
-        self.shed = 0
-        """Traces that could not be written."""
-        self.problem: str | None = None
+        """The arguments are described in docs/tracker.md."""
+        setting = os.environ.get
+        folder = Path(home or setting("TIDEGATE_HOME") or ".tidegate").expanduser().absolute()
+        root = _root(os.fspath(storage or setting("TIDEGATE_STORAGE") or folder))
+        node = layout.node_name(node or setting("TIDEGATE_NODE") or socket.gethostname())
+        if min(flush_interval, upload_interval, disk_budget) <= 0 or max_wait < 0:
+            raise InputError(
+                "A recorder's intervals and its disk_budget must be above 0, and max_wait not below."
+            )
+        if upload_interval > layout.LONGEST_BATCH:
+            raise InputError("A recorder's upload_interval can be 3 hours at most.")
+        self._key = key.encode() if (key := id_key or setting("TIDEGATE_ID_KEY")) else None
+        own = {
+            "pipeline": pipeline,
+            "virtual_cluster": virtual_cluster or setting("TIDEGATE_VIRTUAL_CLUSTER"),
+        }
+        self._start = f'{{"format":{layout.FORMAT},"node":"{node}"'
+        self._trace_start = self._start + "".join(
+            f',"{name}":{text(each)}' for name, each in own.items() if each
+        )
+        self._shedding = Shedding()
+        self._writer = Writer(
+            spool := spool_in(folder),
+            {shelf.folder: partial(shelf.new_key, node) for shelf in (layout.LINES, layout.RAW_LOG)},
+            shipper=ShipperChild(spool, root, endpoint_url or setting("TIDEGATE_S3_ENDPOINT")),
+            flush_interval=flush_interval,
+            disk_budget=disk_budget,
+            max_wait=max_wait,
+            limits=SealAt(age=upload_interval),
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def shed(self) -> int:
+        """How many traces and raw events this process could not keep."""
+        return self._shedding.count
+
+    @property
+    def problem(self) -> str | None:
+        """Why it is shedding, or about to."""
+        return self._writer.problem
 
     def record(
-        self, event: Event, stage: str, outcome: str, attempt: int = 1, error_type: str | None = None
+        self,
+        event_id: object,
+        stage: str,
+        outcome: str,
+        *,
+        topic: str | None = None,
+        partition: int | None = None,
+        offset: int | None = None,
+        timestamp_ms: int | None = None,
+        headers: Headers | None = None,
+        tenant: str | None = None,
+        event_name: str | None = None,
+        attempt: int = 1,
+        error_type: str | None = None,
+        detail: str | None = None,
+        context: Mapping[str, object] | None = None,
     ) -> None:
-        trace = {
-            **self._common,
-            "id": event.id,
-            "tenant": event.tenant,
-            "stage": stage,
-            "outcome": outcome,
-            "error_type": error_type,
-            "attempt": attempt,
-            "topic": event.topic,
-            "partition": event.partition,
-            "offset": event.offset,
-            "time_us": int(self._clock() * 1e6),
-        }
-        self._lines.append(json.dumps(trace))
+        """Trace one event at one stage. A tuple is a composite id."""
+        try:
+            received_us = None if timestamp_ms is None else timestamp_ms * 1000
+            if headers and (first := carried(headers)):
+                partition, offset, received_us, attempt = *first[:3], first.attempt + attempt - 1
+            line = f'{self._trace_start},"id":{self._id(event_id)},"time_us":{time.time_ns() // 1000}'
+            for name, words in (
+                ("stage", stage),
+                ("outcome", outcome),
+                ("topic", topic),
+                ("tenant", tenant),
+                ("event_name", event_name),
+                ("error_type", error_type),
+                ("detail", detail),
+            ):
+                if words is not None:
+                    line += f',"{name}":{text(str(words)[:LONGEST_TEXT])}'
+            for name, number in (
+                ("partition", partition),
+                ("offset", offset),
+                ("received_us", received_us),
+                ("attempt", attempt),
+            ):
+                if number is not None:
+                    line += f',"{name}":{int(number)}'
+            if context:
+                line += f',"context":{text(_bounded(context))}'
+        except Exception as error:
+            self._refuse("trace", error)
+            return
+        if not self._writer.append(layout.LINES.folder, line + "}\n"):
+            self._shedding.add(topic, partition, offset)
+        elif self._shedding.ranges:
+            self._own_up()
+
+    def log_event(
+        self,
+        event_id: object,
+        topic: str,
+        value: bytes | None,
+        *,
+        key: bytes | None = None,
+        headers: Headers = (),
+        partition: int | None = None,
+        timestamp_ms: int | None = None,
+    ) -> "Receipt":
+        """Keep a whole event in the raw log. Call it before sending, with the very bytes that are sent."""
+        entry = os.urandom(12).hex()
+        try:
+            own = json.dumps([[name, _base64(each)] for name, each in headers]) if headers else None
+            if len(value or b"") + len(key or b"") + len(own or "") > layout.LONGEST_EVENT:
+                raise ValueError(f"it is over the limit of {layout.LONGEST_EVENT // 2**20} MiB")
+            words = {"topic": topic, "key": _base64(key), "value": _base64(value), "headers": own}
+            numbers = {
+                "partition": partition,
+                "timestamp_ms": timestamp_ms,
+                "time_us": time.time_ns() // 1000,
+            }
+            line = (
+                f'{self._start},"entry":"{entry}","id":{self._id(event_id)}'
+                + "".join([f',"{name}":{text(each)}' for name, each in words.items() if each is not None])
+                + "".join([f',"{name}":{int(each)}' for name, each in numbers.items() if each is not None])
+            )
+        except Exception as error:
+            self._refuse("raw event", error)
+        else:
+            if not self._writer.append(layout.RAW_LOG.folder, line + "}\n"):
+                self._shedding.add(None, None, None)
+        self.record(event_id, PRODUCER, LOGGED, topic=topic, detail=entry)
+        return Receipt(self, event_id, entry)
 
     def flush(self) -> None:
-        """Hand what was recorded to the operating system, after which a crash cannot lose it."""
-        lines, self._lines = self._lines, []
-        try:
-            if lines:
-                _, file, _ = self._open or self._open_file()
-                file.write("\n".join((*lines, "")).encode())
-                file.flush()
-                self.problem = None
-        except OSError as error:
-            if self.problem is None:
-                log.warning("Traces are being shed: %s", error)
-            self.shed += len(lines)
-            self.problem = f"cannot write to {self._folder} ({error.strerror})"
-            self._seal()  # it may end in half a line
-        if self._open and (
-            self._clock() - self._open[2] >= SEAL_SECONDS or self._open[1].tell() >= SEAL_BYTES
-        ):
-            self._seal()
+        """After this, the death of the process loses nothing. A consumer calls it before it commits."""
+        self._writer.flush()
 
-    def close(self) -> None:
-        self.flush()
-        self._seal()
+    def close(self, timeout: float = 5.0) -> bool:
+        """Returns whether all was uploaded in time. The rest waits on disk, and follows later."""
+        self._own_up()
+        return self._writer.close(timeout)
 
-    def _open_file(self) -> tuple[Path, BinaryIO, float]:
-        """The lock tells upkeep that the writer lives, so the file gets its name only once it is locked."""
-        self._folder.mkdir(parents=True, exist_ok=True)
-        path = self._folder / f"{uuid.uuid4().hex}{layout.OPEN}"
-        hidden = path.with_name(f".{path.name}")
-        file = hidden.open("xb")
-        self._open = path, file, self._clock()
-        fcntl.flock(file, fcntl.LOCK_EX)
-        hidden.rename(path)
-        return self._open
+    def _id(self, event_id: object) -> str:
+        if not isinstance(event_id, str):
+            event_id = _as_text(event_id)
+        if len(event_id) > LONGEST_ID:
+            raise ValueError("its id is over the limit of 1 MiB")
+        return text(stored_id(event_id, self._key))
 
-    def _seal(self) -> None:
-        if self._open:
-            (path, file, _), self._open = self._open, None
-            with suppress(OSError):  # if this fails, upkeep seals it
-                path.rename(layout.sealed_name(path))
-            with suppress(OSError):
-                file.close()
+    def _refuse(self, what: str, error: Exception) -> None:
+        if not self._shedding.count:
+            log.warning("A %s is shed, because of its arguments: %s", what, error)
+        self._shedding.add(None, None, None)
+
+    def _own_up(self) -> None:
+        """Says which offsets may lack a trace, so that an audit does not take them for skipped."""
+        for fields in self._shedding.take():
+            line = f'{self._trace_start},"time_us":{time.time_ns() // 1000},{fields}}}\n'
+            self._writer.append(layout.LINES.folder, line, over_budget=True)
+
+
+class Receipt:
+    """Stands for an event in the raw log. Public API."""
+
+    def __init__(self, recorder: Recorder, event_id: object, entry: str) -> None:
+        self._recorder, self._id, self._entry = recorder, event_id, entry
+
+    def sent(self, answer: Any) -> None:
+        """Give it Kafka's answer: anything with a `topic`, a `partition` and an `offset`."""
+        position: dict[str, Any] = {
+            name: getattr(answer, name, None) for name in ("topic", "partition", "offset")
+        }
+        # Other clients have methods there. With acks=0, the offset is -1.
+        position = {name: each() if callable(each) else each for name, each in position.items()}
+        if isinstance(position["offset"], int) and position["offset"] >= 0:
+            self._recorder.record(self._id, PRODUCER, SENT, detail=self._entry, **position)
+
+
+def _root(storage: str) -> str:
+    if re.match("s3://[^/]", storage):
+        return storage.rstrip("/")
+    if "://" in storage:
+        raise InputError(f"The storage '{storage}' is neither a folder nor s3://BUCKET/PREFIX.")
+    return str(Path(storage).expanduser().absolute())
+
+
+def _as_text(event_id: object) -> str:
+    if isinstance(event_id, tuple | list):
+        parts = [_as_text(each) for each in event_id]
+        return parts[0] if len(parts) == 1 else json.dumps(parts, separators=(",", ":"), ensure_ascii=False)
+    return event_id.decode(errors="replace") if isinstance(event_id, bytes) else str(event_id)
+
+
+def _bounded(context: Mapping[str, object]) -> str:
+    kept: Iterable[tuple[str, object]] = islice(context.items(), CONTEXT_FIELDS)
+    fields = [f"{text(str(name)[:LONGEST_NAME])}:{text(str(each)[:LONGEST_TEXT])}" for name, each in kept]
+    return f"{{{','.join(fields)}}}"
+
+
+def _base64(data: bytes | None) -> str | None:
+    return None if data is None else b64encode(data).decode()

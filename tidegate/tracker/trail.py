@@ -1,57 +1,149 @@
-"""Finding all traces of one event."""
+"""Finding ids' trails, and saying what became of each."""
 
-import re
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import closing
+from dataclasses import replace
+from itertools import chain
+from typing import TYPE_CHECKING, Any
 
-import duckdb
+from tidegate.installation import Installation
+from tidegate.model.audit import Missing
+from tidegate.model.balance import PARKED
+from tidegate.model.codec import decode, encode
+from tidegate.model.topics import tenant_of
+from tidegate.model.trace import Trace, Trail, TrailRequest, Trails, Verdict
+from tidegate.model.units import say_duration
+from tidegate.query.engines import archive_warning, open_engine
+from tidegate.query.tables import STORED_TRACES
+from tidegate.tracker.backlog import Backlog, search_backlog
+from tidegate.tracker.ids import stored_id
+from tidegate.tracker.lateness import Lateness
+from tidegate.tracker.search import is_position, spellings, statements, trace_of
+from tidegate.tracker.shelves import Period
+from tidegate.tracker.verdicts import Discards, by_event, in_full, verdicts
 
-from tidegate import duck
-from tidegate.errors import FormatError
-from tidegate.model.topics import TOPIC_NAME
-from tidegate.model.trace import Trace
-from tidegate.tracker import layout
-from tidegate.tracker.tables import select_from
+if TYPE_CHECKING:
+    from tidegate.jobs.run import Run
 
-ATTEMPTS = 5
-
-
-def find_trail(directory: Path, event_id: str) -> list[Trace]:
-    """The traces of the events with this id, or at this `topic:partition:offset`, oldest first."""
-    for _ in range(ATTEMPTS):
-        files = _all_files(directory)
-        try:
-            traces = _search(files, event_id) if files else []
-        except duckdb.Error as error:
-            if all(path.exists() for path in files):
-                raise FormatError(f"Cannot read the traces in {directory}: {error}") from None
-            continue  # a file was sealed or compacted meanwhile
-        if set(files) <= set(_all_files(directory)):
-            return traces
-    raise FormatError(f"The files in {directory} kept changing during the search. Try again.")
-
-
-def _all_files(directory: Path) -> list[Path]:
-    """In the order in which traces move, so that one that moves meanwhile is met twice and not missed."""
-    incoming = layout.incoming_files(directory, layout.OPEN, layout.SEALED, layout.PARQUET)
-    return incoming + layout.compacted_files(directory)
+_Findings = Mapping[str, list[tuple[Missing, str | None]]]
 
 
-def _search(files: list[Path], event_id: str) -> list[Trace]:
-    source, parameters = select_from(files)
-    condition, parameters["id"] = "id = $id", event_id
-    if position := re.fullmatch(rf"({TOPIC_NAME}):(\d{{1,9}}):(\d{{1,18}})", event_id):
-        condition += ' OR (topic = $topic AND "partition" = $partition AND "offset" = $offset)'
-        parameters |= {"topic": position[1], "partition": int(position[2]), "offset": int(position[3])}
-    # A crash during compaction leaves a trace in two files.
-    query = (
-        f'SELECT DISTINCT * FROM ({source}) WHERE {condition} ORDER BY time_us, topic, "partition", "offset"'
-    )
-    with duck.connect() as database:
-        rows = [
-            dict(zip(layout.COLUMNS, row, strict=True))
-            for row in database.execute(query, parameters).fetchall()
+def find_trails(
+    installation: Installation,
+    request: TrailRequest,
+    show: Callable[[int, int], None] = lambda done, total: None,
+    check: Callable[[], None] = lambda: None,
+) -> Trails:
+    """Kafka is searched first, so that an event that is handled meanwhile is met twice and not missed."""
+    config, key = installation.config, installation.config.traces.key
+    plain = {asked: spellings(asked) for asked in request.ids}
+    stored = {asked: {stored_id(each, key) for each in own} for asked, own in plain.items()}
+    backlog = search_backlog(config, set(chain(*plain.values())), request.tenants)
+    found, notes = _traces(installation, request, set(chain(*stored.values())), show, check)
+    names = {asked: own | ({asked} if is_position(asked) else set()) for asked, own in stored.items()}
+    discards, findings = _from_the_ledger(installation, found, set(chain(*names.values())))
+    notes += [backlog.gap] if backlog.gap else []
+    lateness, trails = Lateness(config), []
+    for asked in request.ids:
+        own = {id(each): each for name in names[asked] for each in found.get(name, ())}.values()
+        traces = in_full(_narrowed(list(own), request, config.topic_template), discards)
+        audited = [each for name in names[asked] for each in findings.get(name, ())]
+        audited = [each for each in audited if not request.tenants or each[0].tenant in request.tenants]
+        events = _with_backlog(verdicts(traces, audited), plain[asked], backlog)
+        judged = [lateness.added_to(each, traces) for each in events] or [
+            _absent(installation, request, notes)
         ]
+        trails.append(Trail(id=asked, traces=tuple(traces), events=tuple(judged)))
+    return Trails(trails=tuple(trails), notes=tuple(notes))
+
+
+def trace_job(run: "Run") -> dict[str, Any]:
+    from tidegate.jobs.results import read_file, save_result
+
+    name = run.job.arguments["request"]
+    request = decode(TrailRequest, read_file(run.installation, name), name)
+    found = find_trails(run.installation, request, lambda done, total: run.report(done, total, {}), run.check)
+    save_result(run, encode(found).encode())
+    return {"ids": len(found.trails), "with_traces": sum(bool(each.traces) for each in found.trails)}
+
+
+def _traces(
+    installation: Installation,
+    request: TrailRequest,
+    ids: Collection[str],
+    show: Callable[[int, int], None],
+    check: Callable[[], None],
+) -> tuple[dict[str, list[Trace]], list[str]]:
+    """By id, and by position."""
+    rows, found = set[tuple[Any, ...]](), defaultdict(list)
+    with open_engine(installation, Period(request.since, request.until), [STORED_TRACES]) as engine:
+        wanted = list(statements(engine, request, ids))
+        for done, query in enumerate(engine.run_all(wanted, check), 1):
+            rows.update(query.rows())
+            show(done, len(wanted))
+        notes = [archive_warning(engine.archived_days)] if engine.archived_days else []
+    for trace in sorted(map(trace_of, rows), key=lambda each: (each.time, each.offset or 0)):
+        for name in {trace.id, trace.position or trace.id}:
+            found[name].append(trace)
+    return found, notes
+
+
+def _from_the_ledger(
+    installation: Installation, found: Mapping[str, list[Trace]], names: Collection[str]
+) -> tuple[Discards, _Findings]:
+    if not installation.has_ledger:
+        return {}, {}
+    from tidegate.stores.database import Database
+    from tidegate.stores.missing import MissingStore
+    from tidegate.stores.parked import ParkedStore
+
+    files = {each.detail for each in chain(*found.values()) if each.outcome == PARKED and each.detail}
+    findings = defaultdict(list)
+    with closing(Database.of(installation)) as database:
+        for event, author in MissingStore(database).named([each for each in names if "\0" not in each]):
+            for name in {event.id, event.key}:
+                findings[name].append((event, author))
+        return ParkedStore(database).discards(files), findings
+
+
+def _narrowed(traces: Sequence[Trace], request: TrailRequest, template: str) -> list[Trace]:
+    """Whole events are kept, since not every trace names a tenant and a table."""
+    named = [replace(each, tenant=each.tenant or tenant_of(each.topic or "", template)) for each in traces]
     return [
-        Trace(time=row["time_us"] / 1e6, **{name: row[name] for name in row.keys() - {"format", "time_us"}})
-        for row in rows
+        each
+        for event in by_event(named)
+        if not request.tenants or any(own.tenant in request.tenants for own in event)
+        if not request.tables or any({own.table_name, own.event_name} & {*request.tables} for own in event)
+        for each in event
     ]
+
+
+def _with_backlog(events: list[Verdict], names: Collection[str], backlog: Backlog) -> list[Verdict]:
+    waiting = {each.position: each for name in names for each in backlog.found.get(name, ())}
+    kept = []
+    for each in events:
+        if (there := waiting.pop(each.position, None)) and each.code in ("last_seen", "missing"):
+            each = replace(there, text=f"{there.text} {each.text}")
+        # Without a confirmation from Kafka, an event's trace and its record have only the id in common.
+        if not (each.code == "never_received" and waiting):
+            kept.append(each)
+    return [*kept, *waiting.values()]
+
+
+def _absent(installation: Installation, request: TrailRequest, notes: Sequence[str]) -> Verdict:
+    if notes:
+        return Verdict(
+            code="unknown", text=f"Unknown. No trace was found, but the search was not whole. {notes[0]}"
+        )
+    narrowed = request.tenants or request.tables or request.since or request.until
+    scope = (
+        "within these limits"
+        if narrowed
+        else f"from the last {say_duration(installation.config.traces.keep)}"
+    )
+    waits = " It is not waiting in Kafka." if installation.config.traces_kafka else ""
+    return Verdict(
+        code="never_received",
+        text=f"Never received: {installation.storage} has no trace of it {scope}.{waits}",
+    )

@@ -42,7 +42,8 @@ def test_a_bad_config_gets_one_line_and_status_2(site, command):
 
 
 def test_an_event_with_no_trace_is_a_finding(site):
-    assert site.json("trace", "nothing", status=3) == {"id": "nothing", "traces": []}
+    nothing = site.json("trace", "nothing", status=3)
+    assert (nothing["traces"], nothing["verdict"]["code"]) == ([], "never_received")
 
 
 def test_users_text_cannot_drive_the_terminal():

@@ -32,9 +32,9 @@ consumer = KafkaConsumer(
     *os.environ["TIDEGATE_TOPICS"].split(","), bootstrap_servers=os.environ["TIDEGATE_BROKERS"],
     group_id=os.environ["TIDEGATE_GROUP"], auto_offset_reset="earliest", enable_auto_commit=False,
 )
-queue = []
+queue = []  # with none, it polls for longer: kafka-python throws away a join that ends between two polls
 while not stopping:
-    for records in consumer.poll(20, max_records=10**6).values():
+    for records in consumer.poll(20 if queue else 1000, max_records=10**6).values():
         for each in records:
             heapq.heappush(queue, (each.timestamp, each.offset, each.topic, each.partition))
     batch = [heapq.heappop(queue) for _ in range(min(len(queue), 20))]

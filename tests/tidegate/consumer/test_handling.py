@@ -4,10 +4,10 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.site import codes
+from tests.support.tracking import traces_of
 from tests.support.waiting import Clock
 from tidegate.consumer.handling import Handling
 from tidegate.tracker.recorder import Recorder
-from tidegate.tracker.trail import find_trail
 
 FIRST, SECOND = ("acme.warehouse", 0), ("acme.warehouse", 1)
 
@@ -23,7 +23,7 @@ def records(partition, *offsets):
 class World:
     def __init__(self, directory):
         self.clock, self.stop, self.handled, self.failing = Clock(), threading.Event(), [], set()
-        recorder = Recorder(directory, "n1", "main")
+        self.recorder = recorder = Recorder(directory, node="n1", virtual_cluster="main")
         self.handling = Handling(self.handler, recorder, "{tenant}.{destination}", None, self.clock)
 
     def handler(self, event):
@@ -40,12 +40,13 @@ class World:
 
 @pytest.fixture
 def world(tmp_path):
-    return World(tmp_path)
+    with (world := World(tmp_path)).recorder:
+        yield world
 
 
 def test_every_event_is_traced_with_no_code_from_the_user(world, tmp_path):
     assert world.handle({FIRST: records(FIRST, 0, 1)}) == {}
-    (trace,) = find_trail(tmp_path, "0-1")
+    (trace,) = traces_of(tmp_path, "0-1")
     assert (trace.tenant, trace.stage, trace.outcome, trace.offset, trace.node) == (
         "acme",
         "handler",
@@ -67,7 +68,7 @@ def test_a_failing_event_holds_back_only_its_own_partition_until_it_passes(world
     world.failing = set()
     assert world.handling.held_back({FIRST, SECOND}) == set()
     assert (world.handle({FIRST: records(FIRST, 1, 2)}), world.handling.alerts()) == ({}, ())
-    trail = [(each.outcome, each.attempt, each.error_type) for each in find_trail(tmp_path, "0-1")]
+    trail = [(each.outcome, each.attempt, each.error_type) for each in traces_of(tmp_path, "0-1")]
     assert trail == [("failed", 1, "KeyError"), ("handled", 2, None)]
     assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "incoming").iterdir())
 

@@ -1,0 +1,117 @@
+"""`tidegate audit`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coordinator.author import author
+from coordinator.cli.jobs import run_job
+from coordinator.cli.options import (
+    ConfigFile,
+    Csv,
+    Format,
+    Home,
+    Output,
+    Since,
+    Tenants,
+    export,
+    finish,
+    ledger_of,
+    moment,
+)
+from tidegate.errors import InputError
+
+if TYPE_CHECKING:
+    from tidegate.installation import Installation
+    from tidegate.model.audit import AuditReport, AuditRequest
+
+
+def audit(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only report.")] = False,
+    restore: Annotated[
+        bool, typer.Option("--restore", help="Also put back rows that vanished after they were loaded.")
+    ] = False,
+    approve: Annotated[
+        bool, typer.Option("--approve", help="Repair more than audit.approval_above events.")
+    ] = False,
+    write_off: Annotated[
+        bool,
+        typer.Option("--write-off", help="Repair nothing, and count what is missing as discarded by you."),
+    ] = False,
+    since: Since = None,
+    tenant: Tenants = None,
+    csv: Csv = None,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Balance the books, name each missing event, and put it back."""
+    from coordinator.views import audit as view
+    from tidegate.installation import Installation
+    from tidegate.model.audit import AuditRequest
+    from tidegate.model.codec import to_plain
+
+    if write_off and (dry_run or restore or approve):
+        raise InputError("--write-off does not go with --dry-run, --restore or --approve.")
+    installation = Installation.find(config, home, needs_config=False)
+    request = AuditRequest(
+        since=moment("--since", since),
+        tenants=tuple(tenant or ()),
+        restore=restore,
+        approve=approve,
+        write_off=write_off,
+    )
+    report = _look(installation, request) if dry_run else _carry_out(installation, request)
+    if csv and export(csv, view.CSV_COLUMNS, view.csv_rows(report), output, findings=report.has_findings):
+        return
+    value = (
+        to_plain(report.books)
+        | {"missing_ids": [each.id for each in report.missing_events]}
+        | to_plain(report)
+    )
+    value["accounts"] = [
+        {"tenant": each["tenant"], "pipeline": each["pipeline"], **each["books"]}
+        for each in value["accounts"]
+    ]
+    finish(output, value, view.audit_view(report, dry_run=dry_run), findings=report.has_findings)
+
+
+def _look(installation: "Installation", request: "AuditRequest") -> "AuditReport":
+    from contextlib import ExitStack, closing
+    from tempfile import TemporaryDirectory
+
+    from coordinator.views.text import progress
+    from tidegate.audit.balancing import STEPS, look
+    from tidegate.model.pipelines import LedgerSettings
+    from tidegate.stores.database import Database
+
+    with ExitStack() as held, progress("Auditing") as show:
+        settings = installation.ledger
+        if not installation.has_ledger:  # a dry run leaves none behind
+            settings = LedgerSettings(url=f"sqlite:///{held.enter_context(TemporaryDirectory())}/empty.db")
+        database = held.enter_context(closing(Database(settings)))
+        return look(
+            installation,
+            database,
+            request.since,
+            tenants=request.tenants,
+            show=lambda step: show(step / STEPS),
+        ).report
+
+
+def _carry_out(installation: "Installation", request: "AuditRequest") -> "AuditReport":
+    from tidegate.jobs.kinds import audit_job
+    from tidegate.jobs.results import read_result
+    from tidegate.model.audit import AuditReport
+    from tidegate.model.codec import decode
+    from tidegate.stores.jobs import JobStore
+
+    with ledger_of(installation) as database:
+        job = run_job(installation, database, audit_job(request, author()))
+        report = decode(AuditReport, read_result(installation, job), f"The result of job {job.id}")
+        if report.repair_job is None:
+            return report
+        run_job(installation, database, JobStore(database).get(report.repair_job))
+    sent = (replace(each, action="sent") if each.action == "queued" else each for each in report.repaired)
+    return replace(report, repaired=tuple(sent))

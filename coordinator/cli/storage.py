@@ -1,0 +1,151 @@
+"""`tidegate files` and `tidegate storage`."""
+
+import time
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from coordinator.author import author
+from coordinator.cli.jobs import run_job
+from coordinator.cli.options import (
+    ConfigFile,
+    Format,
+    Home,
+    Output,
+    command_group,
+    finish,
+    ledger_of,
+    moment,
+)
+from tidegate.errors import InputError
+
+if TYPE_CHECKING:
+    from tidegate.installation import Installation
+    from tidegate.spool.folder import Spool
+
+UPLOAD_SECONDS = 30.0
+
+app = command_group("Prepare the storage for traces, and keep it in order.")
+
+
+def files(
+    key: Annotated[str | None, typer.Argument(help="Only the file with this key, uploaded or not.")] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Also those uploaded, if created since then. An hour is kept."),
+    ] = None,
+    upload: Annotated[
+        bool, typer.Option("--upload", help="First upload what a stopped writer has left.")
+    ] = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Show this node's trace files that are waiting, or stuck."""
+    from coordinator.views.files import files_view, plain_entry
+    from tidegate.installation import Installation
+    from tidegate.spool.folder import is_locked, spool_in
+    from tidegate.spool.survey import entries_of, entry_of, is_stuck
+
+    installation = Installation.find(config, home, needs_config=False)
+    spool, now = spool_in(installation.home), time.time()
+    if upload and spool.has_sealed_files():
+        _upload(installation, spool)
+    entries = [entry_of(spool, key)] if key else entries_of(spool, uploaded_since=moment("--since", since))
+    value = {"uploading": is_locked(spool.lock), "files": [plain_entry(each, now) for each in entries]}
+    view = files_view(entries, spool, now, uploading=is_locked(spool.lock))
+    finish(output, value, view, findings=any(is_stuck(each, now) for each in entries))
+
+
+def _upload(installation: "Installation", spool: "Spool") -> None:
+    """To where they were meant to go, unless there is a config to say otherwise."""
+    from coordinator.views.text import progress
+    from tidegate.model.connections import AwsSettings
+    from tidegate.spool.book import Book
+    from tidegate.spool.service import shipping
+
+    root, aws = installation.storage, installation.config.aws
+    if spool.has_book and not installation.config.storage:
+        with Book(spool.book, writing=False) as book:
+            if where := book.store:
+                root, aws = where.pop("root"), AwsSettings(**where)
+    with progress("Uploading"), shipping(spool, root, aws) as shipper:
+        if shipper:
+            shipper.drain(UPLOAD_SECONDS)
+
+
+@app.command()
+def setup(
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only show the rules and the statements.")
+    ] = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Merge the lifecycle rules into the bucket's, and create Athena's tables. It can be run again."""
+    from coordinator.views.files import setup_view
+    from coordinator.views.text import progress
+    from tidegate.installation import Installation
+    from tidegate.query.athena import Athena
+    from tidegate.query.athena_tables import set_up, set_up_steps
+    from tidegate.stores.storage import on_s3
+    from tidegate.tracker.lifecycle import Bucket
+
+    installation = Installation.find(config, home, needs_config=False)
+    settings, root = installation.config, installation.storage
+    athena = Athena(installation) if settings.athena else None
+    if not on_s3(root):
+        text = (
+            f"{root} is a folder, so it needs no rules. Compaction deletes the days that are past "
+            "traces.keep."
+        )
+        return finish(output, {"rules": [], "statements": []}, text)
+    rules = Bucket(root, settings.aws).set_up(settings.traces, dry_run=dry_run)
+    statements = [each for step in set_up_steps(installation) for each in step] if athena else []
+    if athena and not dry_run:
+        with progress("Creating Athena's tables") as show:
+            set_up(installation, athena, show)
+    value = {
+        "rules": rules.ours,
+        "changed": rules.changed,
+        "endangering": rules.endangering,
+        "statements": statements,
+    }
+    return finish(
+        output, value, setup_view(rules, statements, dry_run=dry_run), findings=bool(rules.endangering)
+    )
+
+
+@app.command()
+def compact(config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """Compact the trace files now, as agents do on a schedule."""
+    from tidegate.installation import Installation
+    from tidegate.jobs.kinds import compact_job
+    from tidegate.model.units import say_count
+
+    installation = Installation.find(config, home, needs_config=False)
+    with ledger_of(installation) as database:
+        result = run_job(installation, database, compact_job(author())).result
+    read, deleted = (say_count(result[name], "file") for name in ("read", "deleted"))
+    finish(
+        output,
+        result,
+        f"Compacted {read} into {result['written']:,}, and deleted {deleted} replaced earlier.",
+    )
+
+
+@app.command()
+def repair(config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """Make Athena's explicit partitions match what is stored."""
+    from coordinator.views.text import progress
+    from tidegate.installation import Installation
+    from tidegate.model.units import say_count
+    from tidegate.query.athena_tables import repair_partitions
+
+    installation = Installation.find(config, home)
+    if not (athena := installation.config.athena) or athena.partitions != "explicit":
+        raise InputError("There is nothing to repair unless athena.partitions is explicit.")
+    with progress("Repairing"):
+        changes = repair_partitions(installation)
+    finish(output, {"changes": changes}, f"Added or dropped {say_count(changes, 'partition')}.")

@@ -1,0 +1,83 @@
+"""An audit's report, for a person and for a spreadsheet."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, fields
+
+from rich.console import Group, RenderableType
+
+from coordinator.views.text import plain, table
+from tidegate.model.audit import AuditReport, Books, Missing
+from tidegate.model.units import say_count, write_time
+
+SHOWN = 20
+CSV_COLUMNS = [each.name for each in fields(Missing)]
+_DONE = {
+    "replayed": "Replayed {} in place.",
+    "sent": "Sent {} to Kafka again.",
+    "queued": "Handed {} to a job, which sends them to Kafka again.",
+}
+_NEXT = {
+    "awaiting_approval": "The repair of {} waits for `tidegate audit --approve`.",
+    "gave_up": "The audit has given up on {}. `tidegate audit --write-off` takes them off the books.",
+}
+
+
+def audit_view(report: AuditReport, *, dry_run: bool) -> RenderableType:
+    parts: list[RenderableType] = []
+    if report.accounts:
+        headers = (f">{each.name.replace('_', ' ').upper()}" for each in fields(Books))
+        rows = (
+            [each.tenant, each.pipeline, *(f"{n:,}" for n in astuple(each.books))] for each in report.accounts
+        )
+        parts += [table(("TENANT", "PIPELINE", *headers), rows), ""]
+    if report.missing_events:
+        rows = (
+            [
+                each.id,
+                each.cause,
+                "" if each.offset is None else each.key,
+                each.tenant,
+                each.node or "",
+                write_time(each.time),
+            ]
+            for each in report.missing_events[:SHOWN]
+        )
+        parts.append(table(("MISSING ID", "CAUSE", "POSITION", "TENANT", "NODE", "TIME"), rows))
+        if (more := len(report.missing_events) - SHOWN) > 0:
+            parts.append(f"And {more:,} more. `--csv FILE` lists them all.")
+        parts.append("")
+    parts += [plain(f"Found {each}") for each in report.blame]
+    parts += [plain(each, "yellow") for each in report.notes]
+    return Group(*parts, *map(plain, _conclusion(report, dry_run)))
+
+
+def csv_rows(report: AuditReport) -> Iterator[Sequence[object]]:
+    for each in (*report.missing_events, *report.repaired):
+        yield [write_time(each.time) if name == "time" else getattr(each, name) for name in CSV_COLUMNS]
+
+
+def _conclusion(report: AuditReport, dry_run: bool) -> Iterator[str]:
+    books, actions = (
+        report.books,
+        Counter[str](each.action for each in (*report.repaired, *report.missing_events)),
+    )
+    yield from (
+        words.format(say_count(actions[name], "event"))
+        for name, words in (_DONE | _NEXT).items()
+        if actions[name]
+    )
+    if any(
+        each.cause in ("row_vanished", "unfinished") and each.action == "reported"
+        for each in report.missing_events
+    ):
+        yield "Some may have been removed on purpose. `tidegate audit --restore` puts them back."
+    if books.missing:
+        yield (
+            f"{books.missing:,} of {say_count(books.received, 'event')} "
+            f"missing.{' Nothing was changed.' * dry_run}"
+        )
+    elif report.accounts:
+        yield f"The books balance for {say_count(books.received, 'event')} since {write_time(report.since)}."
+    else:
+        yield f"No event has a trace since {write_time(report.since)}, so there was nothing to balance."

@@ -1,0 +1,71 @@
+"""A spool's files, and what `storage setup` does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.filesize import decimal
+
+from coordinator.views.text import plain, printable, table
+from tidegate.model.units import say_count, say_duration, write_time
+from tidegate.spool.book import Entry
+from tidegate.spool.folder import Spool
+from tidegate.spool.survey import is_stuck
+from tidegate.tracker.lifecycle import Lifecycle
+
+SHOWN = 50
+
+
+def plain_entry(entry: Entry, now: float) -> dict[str, Any]:
+    times = {
+        "created": write_time(entry.created),
+        "retry_at": write_time(entry.retry_at) if entry.retry_at else None,
+    }
+    return entry._asdict() | times | {"stuck": is_stuck(entry, now)}
+
+
+def files_view(entries: Sequence[Entry], spool: Spool, now: float, *, uploading: bool) -> RenderableType:
+    if not entries:
+        return printable(f"Nothing waits in {spool.path}.")
+    rows = (
+        [
+            plain("stuck", "red") if is_stuck(each, now) else each.state,
+            say_duration(max(now - each.created, 0)),
+            decimal(each.bytes),
+            str(each.failures),
+            each.key,
+        ]
+        for each in entries[:SHOWN]
+    )
+    waiting = [each for each in entries if each.state != "uploaded"]
+    lines = [f"And {len(entries) - SHOWN:,} more."] if len(entries) > SHOWN else []
+    lines.append(
+        f"{say_count(len(waiting), 'file')} waiting, of {decimal(sum(each.bytes for each in waiting))}."
+    )
+    lines += [f"The last error: {each.error}" for each in waiting if each.error][-1:]
+    if waiting and not uploading:
+        lines.append("No process uploads them. Start the writer again, or run `tidegate files --upload`.")
+    return Group(table(("STATE", ">AGE", ">SIZE", ">FAILURES", "KEY"), rows), *map(plain, lines))
+
+
+def setup_view(rules: Lifecycle, statements: Sequence[str], *, dry_run: bool) -> str:
+    lines = [
+        f"{each['Filter']['Prefix']}: "
+        + "".join(
+            f"{own['StorageClass']} after {say_count(own['Days'], 'day')}, "
+            for own in each.get("Transitions", ())
+        )
+        + f"deleted after {say_count(each['Expiration']['Days'], 'day')}."
+        for each in rules.ours
+    ]
+    state = "were there already" if not rules.changed else "would be set" if dry_run else "are set"
+    lines.append(f"These rules {state}, beside {say_count(len(rules.others), 'other')}.")
+    if statements:
+        lines += (
+            [f"{each};" for each in statements] if dry_run else ["Athena's tables and views are created."]
+        )
+    lines += [
+        f"The rule '{each}' can delete or archive parked files. Narrow its prefix."
+        for each in rules.endangering
+    ]
+    return printable("\n".join(lines))

@@ -1,0 +1,47 @@
+"""CSV files in which users' text stays text."""
+
+import csv
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from tidegate.errors import InputError
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
+    """`-` is standard output. A file is replaced only once it is whole. Returns the number of rows."""
+    draft, count = path.with_name(f".{path.name}.draft") if path.name else path, 0
+    to_a_file = str(path) != "-" and (path.is_file() or not path.exists())
+    with ExitStack() as held:
+        try:
+            # The BOM tells Excel that it is UTF-8.
+            file = (
+                sys.stdout
+                if str(path) == "-"
+                else held.enter_context(
+                    (draft if to_a_file else path).open("w", encoding="utf-8-sig", newline="")
+                )
+            )
+        except OSError as error:
+            raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+        if to_a_file:
+            held.callback(draft.unlink, missing_ok=True)
+        writer = csv.writer(file)
+        writer.writerow(map(_cell, columns))
+        for count, row in enumerate(rows, 1):  # noqa: B007
+            writer.writerow(map(_cell, row))
+        file.flush()
+        if to_a_file:
+            draft.replace(path)
+    return count
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str):
+        value = value.encode(errors="replace").decode()
+        return f"'{value}" if _FORMULA.match(value) else value
+    return value

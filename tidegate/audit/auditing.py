@@ -1,0 +1,202 @@
+"""The audit as a job: look, repair, look again, and tell the daemon."""
+
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from tidegate.audit import repairing
+from tidegate.audit.balancing import STEPS, Look, look
+from tidegate.errors import ServiceError
+from tidegate.jobs.kinds import resend_job
+from tidegate.jobs.results import save_result
+from tidegate.jobs.run import Run
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.model.audit import AuditReport, AuditRequest, AuditSummary, Books, Missing, with_actions
+from tidegate.model.codec import adapter, encode, to_plain
+from tidegate.model.recurrence import next_run
+from tidegate.pipeline.publishing import finish_committed
+from tidegate.stores import keys
+from tidegate.stores.consul import Consul
+from tidegate.stores.jobs import JobStore
+from tidegate.stores.ledger import Ledger
+from tidegate.stores.missing import MissingStore
+from tidegate.stores.progress import ProgressStore
+
+log = logging.getLogger(__name__)
+
+OVERDUE_AFTER = 1800.0
+MOST_GROUPS = 1000  # which keeps the summary well inside a Consul value
+
+
+def audit(run: Run) -> dict[str, Any]:
+    report = _Audit(run, adapter(AuditRequest).validate_python(run.job.arguments)).carry_out("manual")
+    save_result(run, encode(report).encode())
+    return to_plain(report.books) | {"repaired": len(report.repaired)}  # type: ignore[no-any-return]
+
+
+def scheduled(run: Run) -> dict[str, Any]:
+    settings, kind = run.installation.config.audit, run.job.kind.removeprefix("audit_")
+    window = settings.daily_window if kind == "daily" else settings.recent_window
+    request = AuditRequest(since=time.time() - window, repair=settings.repair)
+    report = _Audit(run, request, with_recorders=run.installation.shares_traces).carry_out(kind)
+    for each in report.blame:
+        log.warning("The %s audit found %s", kind, each)
+    return to_plain(report.books) | {"repaired": len(report.repaired)}  # type: ignore[no-any-return]
+
+
+class _Audit:
+    def __init__(self, run: Run, request: AuditRequest, *, with_recorders: bool = True) -> None:
+        self._run, self._request, self._with_recorders = run, request, with_recorders
+        self._config, self._store, self._notes = (
+            run.installation.config,
+            MissingStore(run.database),
+            list[str](),
+        )
+
+    def carry_out(self, kind: str) -> AuditReport:
+        finish_committed(Ledger(self._run.database), self._run.storage)
+        self._store.prune(time.time() - self._config.traces.keep)
+        seen = self._look()
+        events = self._decide(seen)
+        self._store.save(events, time.time(), self._run.job.author)
+        if self._request.write_off:
+            self._store.write_off(self._request.tenants, time.time(), self._run.job.author)
+        repaired, job = self._repair(seen, [each for each in events if each.action == "queued"])
+        after = self._look().report if repaired or job or self._request.write_off else seen.report
+        actions = {each.key: each.action for each in events if each.action != "queued"}
+        left = {each.key for each in after.missing_events}
+        report = replace(
+            after,
+            missing_events=tuple(
+                replace(each, action=actions.get(each.key, "reported")) for each in after.missing_events
+            ),
+            repaired=tuple(each for each in repaired if each.key not in left),
+            blame=seen.report.blame,
+            notes=(*after.notes, *self._notes),
+            repair_job=job,
+        )
+        self._publish(kind, report)
+        return report
+
+    def _look(self) -> Look:
+        run = self._run
+        seen = look(
+            run.installation,
+            run.database,
+            self._request.since,
+            tenants=self._request.tenants,
+            with_recorders=self._with_recorders,
+            check=run.check,
+            show=lambda step: run.report(step, STEPS, {}),
+        )
+        self._store.forget(seen.resolved)
+        if seen.mark:
+            ProgressStore(run.database).add_mark(seen.mark)
+        # A sender that crashed may have sent these. If so, they lie below today's end.
+        unsure = (
+            each
+            for each in seen.standings
+            if each.action == "sent" and each.carrier is None and not each.job_goes_on
+        )
+        ends = {each.key: seen.kafka.spans.get((each.topic, each.partition or 0)) for each in unsure}
+        self._store.note_carriers({key: span[1] - 1 for key, span in ends.items() if span})
+        return seen
+
+    def _decide(self, seen: Look) -> list[Missing]:
+        request, found = self._request, seen.report.missing_events
+        if not request.repair or request.write_off:
+            return list(found)
+        barred = self._barred(seen)
+        free = [each for each in found if each.cause == "never_sent" or each.topic not in barred]
+        held = [each for each in found if each.cause != "never_sent" and each.topic in barred]
+        self._notes += sorted({barred[each.topic] for each in held})
+        known = {*(each.key for each in found), *seen.resolved}
+        waiting = sum(each.action == "awaiting_approval" and each.key not in known for each in seen.standings)
+        return held + with_actions(
+            free, self._config.audit, restore=request.restore, approved=request.approve, also_waiting=waiting
+        )
+
+    def _barred(self, seen: Look) -> dict[str, str]:
+        """Why nothing may be sent again to a topic."""
+        topics = seen.recorded & {each.topic for each in seen.report.missing_events}
+        if not self._run.installation.shares_traces:
+            why = (
+                "Other nodes may hold the traces, so nothing was sent again. Set both storage and ledger.url."
+            )
+            return dict.fromkeys(topics, why)
+        return {name: f"{name} is compacted, so nothing was sent again." for name in self._compacted(topics)}
+
+    def _compacted(self, topics: set[str]) -> set[str]:
+        """There, an old record that is sent again would replace its key's newer ones."""
+        if not topics:
+            return set()
+        with KafkaAdmin(KafkaAccess.from_settings(self._config.kafka)) as admin:
+            return admin.compacted(topics)
+
+    def _repair(self, seen: Look, events: Sequence[Missing]) -> tuple[list[Missing], int | None]:
+        few = len(events) <= self._config.audit.in_place
+        in_kafka = {each.topic for each in events} & seen.kafka.topics.keys()
+        can_carry = set() if few else in_kafka - self._compacted(in_kafka)
+        here, away = list[Missing](), list[Missing]()
+        for each in events:
+            only_kafka = each.cause == "never_sent" or (
+                each.topic in seen.recorded and each.cause != "row_vanished"
+            )
+            (away if only_kafka or each.topic in can_carry else here).append(each)
+        for topic in sorted({each.topic for each in away} - in_kafka):
+            self._notes.append(f"Kafka has no topic {topic}, so its events were not sent again.")
+        away, job = [each for each in away if each.topic in in_kafka], None
+        done = self._attempt(repairing.in_place, here, "replayed")
+        if few:
+            done += self._attempt(repairing.through_kafka, away, "sent")
+        elif away:
+            job = self._hand_over(away)
+            done += away
+        return done, job
+
+    def _attempt(self, way: Any, events: list[Missing], action: Any) -> list[Missing]:
+        try:
+            keys = way(self._run, events) if events else set()
+        except ServiceError as error:
+            self._notes.append(f"A repair failed. {error}")
+            return []
+        if len(keys) < len(events):
+            self._notes.append(
+                f"The originals of {len(events) - len(keys):,} of the missing events were not found."
+            )
+        return [
+            replace(each, action=action, attempts=each.attempts + 1) for each in events if each.key in keys
+        ]
+
+    def _hand_over(self, events: Sequence[Missing]) -> int:
+        """The job excludes audits, so it cannot start before it has been given its events."""
+        job = JobStore(self._run.database).submit(resend_job(len(events), self._run.job))
+        self._store.hand_to(job.id, [each.key for each in events])
+        return job.id
+
+    def _publish(self, kind: str, report: AuditReport) -> None:
+        if not self._config.virtual_clusters:
+            return
+        books: dict[str, Books] = defaultdict(Books)
+        for each in report.accounts:
+            books[each.pipeline] += each.books
+        now, recurrence = time.time(), self._run.job.recurrence
+        summary = AuditSummary(
+            time=now,
+            due_by=next_run(recurrence, now) + 2 * (now - report.time) + OVERDUE_AFTER
+            if recurrence
+            else None,
+            books=dict(books),
+            repaired=len(report.repaired),
+            open=tuple(self._store.counts(MOST_GROUPS)),
+            note=next(iter(report.notes), None),
+        )
+        try:
+            consul = Consul(self._config.consul)
+            consul.transact([consul.set(f"{keys.AUDITS}/{kind}", encode(summary))])
+        except ServiceError as error:
+            log.warning("The audit's metrics and alerts were not updated. %s", error)

@@ -1,0 +1,218 @@
+"""One look at the books. It changes nothing."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Collection
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from tidegate.audit.consumed import check_consumers
+from tidegate.audit.kept import check_parked, check_rows
+from tidegate.audit.produced import check_producers
+from tidegate.audit.reach import mark_of, reaches
+from tidegate.audit.worksheet import Worksheet
+from tidegate.errors import FormatError, ServiceError
+from tidegate.installation import Installation
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.kafka.records import Records
+from tidegate.model.audit import Account, AuditReport, Blame, Books, Missing
+from tidegate.model.codec import decode
+from tidegate.model.config import Config
+from tidegate.model.reports import NodeReport
+from tidegate.model.tracking import DAY
+from tidegate.query.embedded import Embedded, explained
+from tidegate.query.engines import archive_warning
+from tidegate.query.tables import RAW_EVENTS, STORED_TRACES
+from tidegate.stores import keys
+from tidegate.stores.consul import Consul
+from tidegate.stores.database import Database
+from tidegate.stores.missing import MissingStore, Standing
+from tidegate.stores.progress import Mark, ProgressStore
+from tidegate.tracker import layout
+from tidegate.tracker.readers import Readership, read_readership
+from tidegate.tracker.shelves import Period
+
+MOST_NAMED = 200_000
+LEAD_SECONDS = 600.0  # the longest from handling an event to committing it
+STEPS = 5
+_GROUPS = {
+    "by_node": "node",
+    "by_partition": "concat_ws(':', topic, \"partition\")",
+    "by_time": "strftime(make_timestamp(time_us // 300000000 * 300000000), '%Y-%m-%dT%H:%MZ')",
+}
+# Those that can be repaired come first, in case there are too many to name.
+_NAMED = f"""SELECT key, id, cause, tenant, pipeline, topic, "partition", "offset", stage, node,
+    time_us / 1e6 AS time,
+        coalesce(attempts, 0) AS attempts
+    FROM events LEFT JOIN standings USING (key) WHERE state = 'missing'
+    ORDER BY action IS NOT DISTINCT FROM 'gave_up', cause NOT IN ('never_sent', 'skipped'), topic,
+        "partition", "offset", time_us
+    LIMIT {MOST_NAMED}"""
+_RESOLVED = """SELECT key FROM standings WHERE
+    key IN (SELECT key FROM events WHERE state IN ('dropped', 'parked', 'discarded') OR row_seen)
+    OR NOT vanished AND key IN (SELECT key FROM events WHERE state = 'loaded')
+    OR key IN (SELECT entry FROM logged ANTI JOIN events ON entry = events.key)"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Look:
+    report: AuditReport
+    resolved: list[str]
+    """The keys of events that were missing, and are accounted for now."""
+    standings: list[Standing]
+    kafka: Readership
+    mark: Mark | None
+    recorded: set[str]
+    """The topics whose consumers trace through a recorder."""
+
+
+def look(
+    installation: Installation,
+    database: Database,
+    since: float | None,
+    *,
+    tenants: Collection[str] = (),
+    with_recorders: bool = True,
+    check: Callable[[], None] = lambda: None,
+    show: Callable[[int], None] = lambda step: None,
+) -> Look:
+    """Offsets are read before traces, and traces before rows, so what moves meanwhile is in flight."""
+    config, now, notes = installation.config, time.time(), list[str]()
+    standings, store = MissingStore(database).standings(), ProgressStore(database)
+    with ExitStack() as held, explained():
+        admin, records, kafka = _connect(config, held, notes)
+        since = max(since or 0, now - config.traces.keep + layout.LONGEST_BATCH)
+        engine = None
+        while engine is None or engine.archived_days:
+            if engine:
+                notes.append(archive_warning(engine.archived_days))
+                last = datetime.fromisoformat(engine.archived_days[-1]).replace(tzinfo=UTC).timestamp()
+                since = max(since + DAY, last + DAY + 3 * layout.LONGEST_BATCH)
+            # The last audit before the period says where each partition was, even one that has been quiet.
+            mark = store.mark_before(since)
+            opening = (
+                mark if mark and since - mark.time < layout.LONGEST_BATCH / 2 else store.mark_after(since)
+            )
+            start = min(since, opening.time) if opening else since
+            progress = store.since(start)
+            earliest = min(start, progress.began or start) - LEAD_SECONDS
+            engine = held.enter_context(
+                closing(Embedded(installation, Period(earliest), (STORED_TRACES, RAW_EVENTS)))
+            )
+        found = reaches(config, kafka, progress, opening, store.mark_before(now - config.audit.grace))
+        covered = {(each.topic, each.partition): each for each in found if each.by_pipeline or with_recorders}
+        sheet = Worksheet(
+            installation, database, engine, admin, records, kafka, covered, start, earliest, now, check, notes
+        )
+        recorded = {each.topic for each in covered.values() if not each.by_pipeline}
+        steps: list[Callable[[], None]] = [
+            lambda: check_consumers(sheet, uploads_stuck=_uploads_stuck(config) if recorded else None),
+            lambda: check_producers(sheet, {each.topic: now for each in standings if each.attempts}),
+            lambda: check_parked(sheet),
+            lambda: check_rows(sheet),
+        ]
+        for number, step in enumerate(steps, 1):
+            show(number)
+            step()
+        resolved = _allow_for_repairs(sheet, standings)
+        if tenants:
+            sheet.run("DELETE FROM events WHERE tenant NOT IN (SELECT unnest(?::VARCHAR[]))", list(tenants))
+        return Look(
+            report=_report(sheet),
+            resolved=resolved,
+            standings=standings,
+            kafka=kafka,
+            mark=mark_of(kafka, progress, now) if admin else None,
+            recorded=recorded,
+        )
+
+
+def _connect(
+    config: Config, held: ExitStack, notes: list[str]
+) -> tuple[KafkaAdmin | None, Records | None, Readership]:
+    if config.virtual_clusters or "kafka" in config.model_fields_set:
+        access = KafkaAccess.from_settings(config.kafka)
+        admin = held.enter_context(KafkaAdmin(access))
+        try:
+            return admin, held.enter_context(closing(Records(access))), read_readership(admin, config)
+        except ServiceError as error:
+            notes.append(f"The books were not checked against Kafka. {error}")
+    return None, None, Readership()
+
+
+def _uploads_stuck(config: Config) -> str | None:
+    with suppress(ServiceError, FormatError):
+        for node, entry in Consul(config.consul).under(keys.NODES).items():
+            if entry.session and (problem := decode(NodeReport, entry.value, node).recorder.problem):
+                return f"On node {node}: {problem}"
+    return None
+
+
+def _allow_for_repairs(sheet: Worksheet, standings: list[Standing]) -> list[str]:
+    """Returns the keys of those that are resolved."""
+
+    def under_way(own: Standing) -> bool:
+        if own.action == "queued" or (own.action == "sent" and own.job_goes_on):
+            return own.job_goes_on
+        if own.action != "sent":
+            return False
+        if own.partition is None:
+            return sheet.now - (own.acted_at or 0) < sheet.installation.config.audit.grace
+        reach = sheet.reaches.get((own.topic, own.partition))
+        return own.carrier is None or reach is None or own.carrier >= reach.settled
+
+    sheet.fill(
+        "standings",
+        "key VARCHAR, vanished BOOLEAN, action VARCHAR, attempts BIGINT, under_way BOOLEAN",
+        (
+            (each.key, each.cause == "row_vanished", each.action, each.attempts, under_way(each))
+            for each in standings
+        ),
+    )
+    resolved = [key for (key,) in sheet.run(_RESOLVED)]
+    sheet.run(
+        "UPDATE events SET state = CASE WHEN under_way THEN 'in_flight' ELSE 'discarded' END FROM standings "
+        "WHERE events.key = standings.key AND state = 'missing' AND (under_way OR action = 'written_off')"
+    )
+    return resolved
+
+
+def _report(sheet: Worksheet) -> AuditReport:
+    books: dict[tuple[str, str], Books] = defaultdict(Books)
+    for tenant, pipeline, state, count in sheet.run(
+        "SELECT tenant, pipeline, state, sum(weight) FROM events GROUP BY ALL"
+    ):
+        books[tenant, pipeline] += Books(received=count * (state != "unverifiable"), **{state: count})
+    named = tuple(Missing(**row) for row in sheet.arrow(_NAMED).to_pylist())
+    if len(named) < sum(each.missing for each in books.values()):
+        sheet.note(
+            f"Only {MOST_NAMED:,} of the missing events are named. Once they are settled, "
+            "the next audit names more."
+        )
+    causes = (
+        "SELECT cause, stage, count(*) FROM events WHERE state = 'missing' GROUP BY ALL ORDER BY 3 DESC, 1, 2"
+    )
+    return AuditReport(
+        since=sheet.since,
+        time=sheet.now,
+        accounts=tuple(
+            Account(tenant=key[0], pipeline=key[1], books=own) for key, own in sorted(books.items())
+        ),
+        missing_events=named,
+        blame=tuple(
+            Blame(cause=cause, stage=stage, events=count, **_groups(sheet, cause, stage))
+            for cause, stage, count in sheet.run(causes)
+        ),
+        notes=tuple(sheet.notes),
+    )
+
+
+def _groups(sheet: Worksheet, cause: str, stage: str) -> dict[str, Any]:
+    query = (
+        "SELECT {} AS own, count(*) FROM events WHERE state = 'missing' AND cause = ? AND stage = ? "
+        "AND own IS NOT NULL GROUP BY own ORDER BY 2 DESC, 1 LIMIT 10"
+    )
+    return {name: dict(sheet.run(query.format(column), cause, stage)) for name, column in _GROUPS.items()}

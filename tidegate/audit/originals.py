@@ -1,0 +1,125 @@
+"""Finding the original bytes of missing events: in Kafka, in the raw lake, or in a producer's raw log."""
+
+import json
+from base64 import b64decode
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from tidegate import duck
+from tidegate.audit.worksheet import lake_of
+from tidegate.installation import Installation
+from tidegate.kafka.records import Outgoing, Records
+from tidegate.model.audit import Missing
+from tidegate.model.balance import LOADED
+from tidegate.model.carrier import HEADER, Carried
+from tidegate.model.topics import destination_of
+from tidegate.query.embedded import Embedded, explained
+from tidegate.query.tables import RAW_EVENTS, STORED_TRACES
+from tidegate.tracker.shelves import Period
+
+# A row is made by all its changes, so they all go back. Their versions put them in order.
+_HISTORY = """CREATE TABLE history AS
+    WITH latest AS (
+        SELECT *, concat_ws(':', topic, "partition", "offset") AS position FROM stored_traces
+        WHERE id IN (SELECT id FROM wanted) AND received_us IS NOT NULL AND operation IS NOT NULL
+        QUALIFY row_number() OVER (PARTITION BY position, received_us ORDER BY attempt DESC, time_us DESC) = 1
+    ), own AS (
+        SELECT latest.* FROM latest JOIN wanted ON position = wanted.key AND latest.id = wanted.id
+    )
+    SELECT own.position AS missing, other.* FROM own JOIN latest AS other USING (id, pipeline, tenant,
+        table_name)
+    WHERE other.outcome = 'loaded' AND (own.version IS NOT NULL OR other.position = own.position)
+    QUALIFY bool_or(other.operation <> 'patch' OR other.version IS NULL) OVER (PARTITION BY missing)"""
+_FROM_THE_LAKE = """SELECT missing, pipeline, tenant, topic, "partition", "offset", received_us, attempt + 1,
+        lake.key, lake.value, default_name
+    FROM history JOIN {} AS lake USING (topic, "partition", "offset", received_us)
+    ORDER BY received_us, "partition", "offset\""""
+
+
+class Original(NamedTuple):
+    missing: str
+    """The key of the missing event that it makes good."""
+    pipeline: str
+    tenant: str
+    topic: str
+    first: Carried
+    key: bytes | None
+    value: bytes | None
+    default_name: str
+    headers: Sequence[tuple[str, bytes | None]] = ()
+
+    def carrier(self) -> Outgoing:
+        headers = [self.first.header(), *(each for each in self.headers if each[0] != HEADER)]
+        return Outgoing(self.topic, self.value, self.key, headers, self.first.partition, None)
+
+
+def from_kafka(installation: Installation, records: Records, events: Sequence[Missing]) -> Iterator[Original]:
+    wanted: dict[tuple[str, int], dict[int, Missing]] = defaultdict(dict)
+    for each in events:
+        assert each.partition is not None and each.offset is not None  # noqa: PT018
+        wanted[each.topic, each.partition][each.offset] = each
+    for (topic, partition), own in wanted.items():
+        name = destination_of(topic, installation.config.topic_template) or topic
+        for record in records.read((topic, partition), [(at, at + 1) for at in sorted(own)]):
+            event = own[record.offset]
+            first = Carried(partition, record.offset, max(record.timestamp, 0) * 1000, event.attempts + 2)
+            yield Original(
+                event.key,
+                event.pipeline,
+                event.tenant,
+                topic,
+                first,
+                record.key,
+                record.value,
+                name,
+                record.headers,
+            )
+
+
+def from_the_lake(installation: Installation, events: Sequence[Missing]) -> Iterator[Original]:
+    """A row whose traces begin with a patch is left out, as only a part of it could be put back."""
+    if not events:
+        return
+    with closing(Embedded(installation, Period(), [STORED_TRACES])) as engine, explained():
+        database = engine.database
+        database.register(
+            "wanted", pa.table({name: [getattr(each, name) for each in events] for name in ("key", "id")})
+        )
+        database.execute(_HISTORY)
+        if not (lake := lake_of(database, installation, "history")):
+            return
+        database.execute(_FROM_THE_LAKE.format(lake))
+        while rows := database.fetchmany(1000):
+            for row in rows:
+                yield Original._make((*row[:4], Carried._make((*row[4:8], LOADED)), *row[8:], ()))
+
+
+def from_the_raw_log(installation: Installation, events: Sequence[Missing]) -> Iterator[tuple[str, Outgoing]]:
+    """In the order of the log. Each keeps its own time, so that it cannot overwrite a later change."""
+    if not events:
+        return
+    period = Period(min(each.time for each in events) - 1, max(each.time for each in events))
+    with closing(Embedded(installation, period, [RAW_EVENTS])) as engine, explained():
+        query = (
+            "SELECT DISTINCT ON (time_us, entry) * FROM raw_events "
+            "WHERE entry IN (SELECT unnest(?::VARCHAR[])) "
+            "ORDER BY time_us, entry"
+        )
+        rows = duck.to_arrow(engine.database, query, [[each.key for each in events]]).to_pylist()
+    for row in rows:
+        headers = [(name, _bytes(value)) for name, value in json.loads(row["headers"] or "[]")]
+        stamp = row["time_us"] // 1000 if row["timestamp_ms"] is None else row["timestamp_ms"]
+        yield (
+            row["entry"],
+            Outgoing(
+                row["topic"], _bytes(row["value"]), _bytes(row["key"]), headers, row["partition"], stamp
+            ),
+        )
+
+
+def _bytes(encoded: Any) -> bytes | None:
+    return None if encoded is None else b64decode(encoded)

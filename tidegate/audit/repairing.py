@@ -1,0 +1,133 @@
+"""Putting missing events back: in place through the four stages, or through Kafka."""
+
+import gzip
+import json
+import socket
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from tidegate.audit.originals import Original, from_kafka, from_the_lake, from_the_raw_log
+from tidegate.errors import ServiceError
+from tidegate.jobs.run import Run
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.records import Records
+from tidegate.model.audit import Missing
+from tidegate.model.units import say_count
+from tidegate.pipeline.arrow import RECORDS, slices
+from tidegate.pipeline.definitions import definition_named, definitions
+from tidegate.stores.missing import MissingStore
+from tidegate.tracker import layout
+from tidegate.tracker.lines import PRODUCER, SENT
+
+STEP_EVENTS = 10_000
+
+
+def in_place(run: Run, events: Sequence[Missing]) -> set[str]:
+    """Returns the keys of those that were found and replayed."""
+    from tidegate.pipeline.local import STEP_BYTES, LocalBatches
+
+    known, replayed = definitions(run.installation, run.database), set[str]()
+    for start in range(0, len(events), 10 * STEP_EVENTS):
+        some, by_pipeline = events[start : start + 10 * STEP_EVENTS], defaultdict(list)
+        with _kafka(run) as records:
+            for each in _originals(run, records, some):
+                by_pipeline[each.pipeline].append(each)
+        MissingStore(run.database).count_attempt([each.key for each in some], "reported", time.time())
+        for name, own in by_pipeline.items():
+            definition, table = definition_named(name, known), _as_records(own)
+            with closing(
+                LocalBatches(
+                    run.installation, run.database, definition, run.owner, events=len(own), node=run.node
+                )
+            ) as batches:
+                for part in slices(table, 10 * STEP_EVENTS, STEP_BYTES):
+                    run.check()
+                    # Reporting in the commit fences off an audit that has lost its lease.
+                    batches.commit(batches.stage_records([part]), {}, run.advancing(start, len(events), {}))
+            replayed.update(each.missing for each in own)
+    return replayed
+
+
+def through_kafka(run: Run, events: Sequence[Missing]) -> set[str]:
+    """Returns the keys of those that were found and sent."""
+    store, unsent = (
+        MissingStore(run.database),
+        {each.key: each for each in events if each.cause == "never_sent"},
+    )
+    with _kafka(run) as records:
+        others = [each for each in events if each.key not in unsent]
+        outgoing = list(from_the_raw_log(run.installation, list(unsent.values())))
+        outgoing += [(each.missing, each.carrier()) for each in _originals(run, records, others)]
+        run.check()
+        store.count_attempt([each.key for each in events], "sent", time.time())
+        answers = dict(
+            zip((key for key, _ in outgoing), records.send(each for _, each in outgoing), strict=True)
+        )
+    taken = {key: answer for key, answer in answers.items() if not isinstance(answer, Exception)}
+    # One that was not found has no carrier to wait for.
+    store.note_carriers({each.key: -1 for each in events if each.key not in answers})
+    store.note_carriers({key: answer.offset for key, answer in taken.items()})
+    _confirm(run, [(unsent[key], answer) for key, answer in taken.items() if key in unsent])
+    if refusals := [answer for key, answer in answers.items() if key not in taken]:
+        raise ServiceError(
+            f"Kafka refused {say_count(len(refusals), 'event')}: {type(refusals[0]).__name__}."
+        )
+    return set(taken)
+
+
+def resend(run: Run) -> dict[str, Any]:
+    """The job for many. It takes those that an audit has handed to it."""
+    store, done, total = MissingStore(run.database), run.job.done, run.job.arguments["events"]
+    result = {"sent": 0} | run.job.result
+    while events := store.queued_for(run.job.id, STEP_EVENTS):
+        result["sent"] += len(through_kafka(run, events))
+        run.report(done := done + len(events), total, result)
+    return result
+
+
+@contextmanager
+def _kafka(run: Run) -> Iterator[Records]:
+    """It connects only if it is used."""
+    with closing(Records(KafkaAccess.from_settings(run.installation.config.kafka))) as records:
+        yield records
+
+
+def _originals(run: Run, records: Records, events: Sequence[Missing]) -> Iterator[Original]:
+    yield from from_kafka(
+        run.installation, records, [each for each in events if each.cause != "row_vanished"]
+    )
+    yield from from_the_lake(run.installation, [each for each in events if each.cause == "row_vanished"])
+
+
+def _as_records(originals: Sequence[Original]) -> pa.Table:
+    rows = [
+        each._asdict() | each.first._asdict() | {"timestamp": each.first.received_us} for each in originals
+    ]
+    return pa.Table.from_pylist(rows, RECORDS)
+
+
+def _confirm(run: Run, sent: Sequence[tuple[Missing, Any]]) -> None:
+    """The trace that the producer would have written. The id is hashed already, if ids are."""
+    if not sent:
+        return
+    node, now = layout.node_name(run.node or socket.gethostname()), time.time()
+    common = {
+        "format": layout.FORMAT,
+        "node": node,
+        "stage": PRODUCER,
+        "outcome": SENT,
+        "time_us": int(now * 1e6),
+    }
+    lines = (
+        common
+        | {"id": event.id, "detail": event.key, "attempt": event.attempts + 2}
+        | {"topic": answer.topic, "partition": answer.partition, "offset": answer.offset}
+        for event, answer in sent
+    )
+    data = gzip.compress("".join(f"{json.dumps(each)}\n" for each in lines).encode())
+    run.storage.put(f"{run.installation.storage}/{layout.LINES.new_key(node, now)}", data)

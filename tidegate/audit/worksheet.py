@@ -1,0 +1,103 @@
+"""The tables in which an audit works, one row for each event. They spill to disk."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from tidegate import duck
+from tidegate.audit.reach import Reach
+from tidegate.installation import Installation
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.kafka.records import Records
+from tidegate.model.pipelines import DEFAULT_TENANT
+from tidegate.model.topics import tenant_of
+from tidegate.pipeline.lake import files_of_day
+from tidegate.query.embedded import Embedded
+from tidegate.query.files import addresses, attach_storage
+from tidegate.stores.database import Database
+from tidegate.stores.ledger import Partition
+from tidegate.stores.storage import Storage
+from tidegate.tracker.layout import date_of
+from tidegate.tracker.readers import Readership
+
+ROWS_AT_ONCE = 50_000
+POSITION = 'topic, "partition", "offset"'
+# `state` is one of the books' columns. `weight` is above 1 for a range of offsets that was not read.
+EVENTS = """CREATE TABLE events (
+    key VARCHAR, topic VARCHAR, "partition" INT, "offset" BIGINT, received_us BIGINT, id VARCHAR,
+    tenant VARCHAR, pipeline VARCHAR, node VARCHAR, stage VARCHAR, time_us BIGINT, detail VARCHAR,
+    table_name VARCHAR, operation VARCHAR, version VARCHAR,
+    state VARCHAR, cause VARCHAR, weight BIGINT DEFAULT 1, row_seen BOOLEAN DEFAULT false)"""
+
+
+@dataclass
+class Worksheet:
+    installation: Installation
+    ledger: Database
+    engine: Embedded
+    admin: KafkaAdmin | None
+    """None if there is no Kafka, or it cannot be reached."""
+    records: Records | None
+    kafka: Readership
+    reaches: Mapping[Partition, Reach]
+    since: float
+    earliest: float
+    """No event of the period has a trace from before this."""
+    now: float
+    check: Callable[[], None]
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def storage(self) -> Storage:
+        return Storage(self.installation.config.aws)
+
+    def tenant_of(self, topic: str) -> str:
+        return tenant_of(topic, self.installation.config.topic_template) or DEFAULT_TENANT
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+    def run(self, sql: str, *parameters: object) -> list[Any]:
+        self.check()
+        return self.engine.database.execute(sql, parameters).fetchall()
+
+    def arrow(self, sql: str, *parameters: object) -> pa.Table:
+        self.check()
+        return duck.to_arrow(self.engine.database, sql, parameters or None)
+
+    def lake(self, which: str) -> str | None:
+        """The raw lake of the days on which those events were received, as a table."""
+        return lake_of(self.engine.database, self.installation, f"events WHERE {which}")
+
+    def fill(self, table: str, columns: str, rows: Iterable[Sequence[Any]]) -> None:
+        """A new table, from rows that may be too many for memory."""
+        self.run(f"CREATE OR REPLACE TABLE {table} ({columns})")
+        for some in _parts(iter(rows)):
+            given = pa.table(
+                {str(number): pa.array(each) for number, each in enumerate(zip(*some, strict=True))}
+            )
+            self.engine.database.register("given", given)
+            self.run(f"INSERT INTO {table} FROM given")
+
+
+def lake_of(database: duckdb.DuckDBPyConnection, installation: Installation, events: str) -> str | None:
+    storage = Storage(installation.config.aws)
+    days = database.execute(f"SELECT DISTINCT pipeline, tenant, received_us // 86400000000 FROM {events}")
+    files = [
+        file
+        for pipeline, tenant, day in days.fetchall()
+        for file in files_of_day(storage, installation.storage, pipeline, tenant, date_of(day * 86400))
+    ]
+    attach_storage(database, storage, files)
+    read = f"read_parquet({addresses(each.place for each in files)}, hive_partitioning = false)"
+    columns = f"{POSITION}, epoch_us(timestamp) AS received_us, id, key, value, default_name"
+    return f"(SELECT {columns} FROM {read})" if files else None
+
+
+def _parts(rows: Iterator[Sequence[Any]]) -> Iterator[list[Sequence[Any]]]:
+    return iter(lambda: list(islice(rows, ROWS_AT_ONCE)), [])

@@ -1,0 +1,125 @@
+"""Reading records by their offsets, and sending some. Neither joins a group, and every call ends in time."""
+
+import time
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+
+from tidegate.errors import ServiceError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import Partition
+from tidegate.model.units import say_duration
+
+READ_THROUGH = 2000  # offsets; fewer than these between two ranges are cheaper to read than to jump over
+LARGEST_RECORD = 64 * 2**20
+Range = tuple[int, int]
+"""The first offset, and the one after the last."""
+
+
+class Outgoing(NamedTuple):
+    topic: str
+    value: bytes | None
+    key: bytes | None
+    headers: list[tuple[str, bytes | None]]
+    partition: int | None
+    timestamp_ms: int | None
+
+
+class Records:
+    def __init__(self, access: KafkaAccess) -> None:
+        self._access, self._limit_ms = access, int(access.timeout * 1000)
+
+    def close(self) -> None:
+        if "_consumer" in vars(self):
+            vars(self).pop("_consumer").close(autocommit=False, timeout_ms=self._limit_ms)
+
+    def read(self, partition: Partition, ranges: Sequence[Range]) -> Iterator[Any]:
+        """The committed records in these ranges, which must rise. Markers and aborted ones never show."""
+        if not ranges:
+            return
+        key, index = TopicPartition(*partition), 0
+        with self._explained("read from"):
+            consumer = self._consumer
+            consumer.assign([key])
+            stable = consumer.end_offsets([key], timeout_ms=self._limit_ms)[key]
+            consumer.seek(key, at := ranges[0][0])
+            give_up_at = time.monotonic() + self._access.timeout
+            while at < stable and index < len(ranges):
+                if ranges[index][0] - at > READ_THROUGH:
+                    consumer.seek(key, at := ranges[index][0])
+                    continue
+                for record in consumer.poll(timeout_ms=100, max_records=100_000).get(key, ()):
+                    while index < len(ranges) and record.offset >= ranges[index][1]:
+                        index += 1
+                    if index < len(ranges) and record.offset >= ranges[index][0]:
+                        yield record
+                if (reached := consumer.position(key, timeout_ms=0) or 0) > at:
+                    at, give_up_at = reached, time.monotonic() + self._access.timeout
+                elif time.monotonic() > give_up_at:
+                    raise ServiceError(
+                        f"Kafka at {self._access.address} sent nothing of {key.topic}:{key.partition} "
+                        f"for {say_duration(self._access.timeout)}."
+                    )
+                while index < len(ranges) and at >= ranges[index][1]:
+                    index += 1
+
+    def first_since(
+        self, partitions: Collection[Partition], moment: float
+    ) -> dict[Partition, tuple[int, float]]:
+        """The offset and the time of the first record that is stamped so late, where there is one."""
+        asked = {TopicPartition(*each): max(int(moment * 1000), 0) for each in partitions}
+        with self._explained("read from"):
+            found = self._consumer.offsets_for_times(asked, timeout_ms=self._limit_ms)
+        return {
+            (key.topic, key.partition): (own.offset, own.timestamp / 1000)
+            for key, own in found.items()
+            if own
+        }
+
+    def send(self, records: Iterable[Outgoing]) -> list[Any]:
+        """For each, its position, or the error with which Kafka refused it."""
+        with self._explained("send to"):
+            producer = KafkaProducer(
+                **self._access.for_python(),
+                client_id="tidegate",
+                acks="all",
+                linger_ms=20,
+                batch_size=256 * 2**10,
+                max_block_ms=self._limit_ms,
+                max_request_size=LARGEST_RECORD,
+                request_timeout_ms=self._limit_ms,
+                delivery_timeout_ms=4 * self._limit_ms,
+                allow_auto_create_topics=False,
+                metrics_enabled=False,
+            )
+            try:
+                futures = [producer.send(**each._asdict()) for each in records]
+                producer.flush(timeout=5 * self._access.timeout)
+            finally:
+                producer.close(timeout=self._access.timeout)
+        return [each.value if each.succeeded() else each.exception for each in futures]
+
+    @cached_property
+    def _consumer(self) -> Any:
+        return KafkaConsumer(
+            **self._access.for_python(),
+            client_id="tidegate",
+            isolation_level="read_committed",
+            auto_offset_reset="none",
+            allow_auto_create_topics=False,
+            fetch_max_wait_ms=20,
+            metrics_enabled=False,
+        )
+
+    @contextmanager
+    def _explained(self, action: str) -> Iterator[None]:
+        try:
+            yield
+        except (KafkaError, OSError) as error:
+            raise ServiceError(
+                f"Cannot {action} Kafka at {self._access.address}: {type(error).__name__}."
+            ) from error

@@ -1,0 +1,196 @@
+"""What an audit finds, and what is to be done about it. Pure."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import astuple, dataclass, field, replace
+from typing import Literal
+
+from tidegate.model.codec import Time
+from tidegate.model.plan import Reason
+from tidegate.model.tracking import AuditSettings
+from tidegate.model.units import say_count, say_duration
+
+Cause = Literal["never_sent", "skipped", "unfinished", "row_vanished", "parked_file_gone"]
+Action = Literal["reported", "awaiting_approval", "queued", "sent", "replayed", "gave_up", "written_off"]
+CAUSES: Mapping[Cause, str] = {
+    "never_sent": "logged by a producer, and not in Kafka",
+    "skipped": "in Kafka, and passed over by the consumer",
+    "unfinished": "seen by the consumer, which then moved on without finishing",
+    "row_vanished": "loaded, and since gone from the destination",
+    "parked_file_gone": "parked in a file that is gone",
+}
+# Someone may have meant these two, so they are put back only on request.
+_PERHAPS_MEANT = ("unfinished", "row_vanished")
+
+
+@dataclass(frozen=True, slots=True)
+class Books:
+    received: int = 0
+    loaded: int = 0
+    dropped: int = 0
+    parked: int = 0
+    discarded: int = 0
+    in_flight: int = 0
+    missing: int = 0
+    unverifiable: int = 0
+    """Offsets and logged events of which nothing can be said. They do not count as received."""
+
+    def __add__(self, other: "Books") -> "Books":
+        return Books(*(mine + theirs for mine, theirs in zip(astuple(self), astuple(other), strict=True)))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Missing:
+    key: str
+    """Its position, or its entry in the raw log."""
+    id: str
+    cause: Cause
+    tenant: str
+    pipeline: str
+    topic: str
+    partition: int | None = None
+    offset: int | None = None
+    stage: str
+    node: str | None = None
+    time: Time
+    """About when it was lost."""
+    action: Action = "reported"
+    attempts: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Blame:
+    """The events with one cause at one stage, and the largest groups of them."""
+
+    cause: Cause
+    stage: str
+    events: int
+    by_node: dict[str, int]
+    by_partition: dict[str, int]
+    by_time: dict[str, int]
+    """By the start of each five minutes."""
+
+    def __str__(self) -> str:
+        places = [
+            f"{'all' if most == self.events else f'{most / self.events:.0%}'} {words} {name}"
+            for words, groups in (
+                ("on node", self.by_node),
+                ("in", self.by_partition),
+                ("in the five minutes from", self.by_time),
+            )
+            for name, most in list(groups.items())[:1]
+            if 2 * most > self.events
+        ]
+        where = f": {', '.join(places)}" if places else ", in no one place or time"
+        return f"{say_count(self.events, 'event')} {CAUSES[self.cause]} (stage {self.stage}){where}."
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Account:
+    tenant: str
+    pipeline: str
+    books: Books
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditRequest:
+    since: float | None = None
+    tenants: tuple[str, ...] = ()
+    repair: bool = True
+    restore: bool = False
+    approve: bool = False
+    write_off: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditReport:
+    """The books are those after any repair. The blame is for all that was found."""
+
+    since: Time
+    time: Time
+    accounts: tuple[Account, ...] = ()
+    missing_events: tuple[Missing, ...] = ()
+    repaired: tuple[Missing, ...] = ()
+    blame: tuple[Blame, ...] = ()
+    notes: tuple[str, ...] = ()
+    """What could not be checked or done, and why."""
+    repair_job: int | None = None
+
+    @property
+    def books(self) -> Books:
+        return sum((each.books for each in self.accounts), Books())
+
+    @property
+    def has_findings(self) -> bool:
+        return bool(self.books.missing or self.books.unverifiable or self.notes)
+
+
+def with_actions(
+    missing: Sequence[Missing], settings: AuditSettings, *, restore: bool, approved: bool, also_waiting: int
+) -> list[Missing]:
+    """`queued` marks those to repair now. `also_waiting` keeps a small window from slipping past approval."""
+
+    def action(event: Missing) -> Action:
+        if event.cause == "parked_file_gone" or (event.cause in _PERHAPS_MEANT and not restore):
+            return "reported"
+        return "gave_up" if event.attempts >= settings.most_attempts else "queued"
+
+    actions = list(map(action, missing))
+    if not approved and actions.count("queued") + also_waiting > settings.approval_above:
+        actions = ["awaiting_approval" if each == "queued" else each for each in actions]
+    return [replace(event, action=own) for event, own in zip(missing, actions, strict=True)]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class OpenCount:
+    tenant: str
+    pipeline: str
+    cause: Cause
+    action: Action
+    events: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AuditSummary:
+    """What the latest audit of one kind leaves in Consul, for metrics and alerts."""
+
+    time: Time
+    due_by: Time | None = None
+    books: dict[str, Books] = field(default_factory=dict)
+    """By pipeline."""
+    repaired: int = 0
+    open: tuple[OpenCount, ...] = ()
+    """All that is still missing, in any window."""
+    note: str | None = None
+
+
+def latest_of(audits: Mapping[str, AuditSummary]) -> AuditSummary:
+    return max(audits.values(), key=lambda each: each.time, default=AuditSummary(time=0))
+
+
+def audit_alerts(audits: Mapping[str, AuditSummary], now: float) -> Iterator[Reason]:
+    latest = latest_of(audits)
+    unsettled = [each for each in latest.open if each.action in ("reported", "gave_up")]
+    if waiting := [each for each in latest.open if each.action == "awaiting_approval"]:
+        yield Reason(
+            "repair_needs_approval", f"The repair of {_among(waiting)} waits.", "tidegate audit --approve"
+        )
+    if lost := [each for each in unsettled if each.cause != "row_vanished"]:
+        yield Reason("events_missing", f"The books lack {_among(lost)}.", "tidegate audit --dry-run")
+    if gone := [each for each in unsettled if each.cause == "row_vanished"]:
+        yield Reason(
+            "rows_vanished", f"The destination lacks the rows of {_among(gone)}.", "tidegate audit --dry-run"
+        )
+    if latest.note:
+        yield Reason("audit_incomplete", latest.note, "tidegate audit --dry-run")
+    for kind, each in audits.items():
+        if each.due_by is not None and now > each.due_by:
+            yield Reason(
+                "audit_overdue",
+                f"The last {kind} audit ended {say_duration(now - each.time)} ago.",
+                "tidegate jobs",
+            )
+
+
+def _among(counts: Sequence[OpenCount]) -> str:
+    worst = max(counts, key=lambda each: each.events)
+    return f"{say_count(sum(each.events for each in counts), 'event')} (the most are tenant {worst.tenant}'s)"

@@ -1,0 +1,55 @@
+"""A task's traces. One for each event says where its attempt ended, and so which stages it passed."""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.destinations.parquet import to_parquet
+from tidegate.pipeline.arrow import constant
+from tidegate.pipeline.assignment import Assignment
+from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.verdicts import Verdicts
+from tidegate.stores.staging import BatchFile, Staging
+from tidegate.tracker import layout
+from tidegate.tracker.ids import stored_ids
+
+_AS_THEY_ARE = ("tenant", "event_name", "attempt", "topic", "partition", "offset", "operation")
+
+
+def keep_traces(
+    assignment: Assignment,
+    staging: Staging,
+    events: pa.RecordBatch,
+    verdicts: Verdicts,
+    settled: Indexes,
+    details: pa.Array,
+) -> BatchFile:
+    count = len(events)
+    traces = {
+        "format": np.full(count, layout.FORMAT, np.int32),
+        "id": stored_ids(events["id"], assignment.id_key),
+        **{name: events[name] for name in _AS_THEY_ARE},
+        **{
+            name: constant(getattr(assignment, name), count)
+            for name in ("pipeline", "virtual_cluster", "node")
+        },
+        "stage": verdicts.column(lambda each: each.stage, settled),
+        "outcome": verdicts.column(lambda each: each.outcome, settled),
+        "error_type": verdicts.column(lambda each: each.error_type or None, settled),
+        "detail": details,
+        "time_us": np.full(count, time.time_ns() // 1000),
+        "received_us": events["timestamp"].cast(pa.int64()),
+        "table_name": verdicts.table_names(settled),
+        # An appended row replaces no other, so its version says nothing.
+        "version": pc.if_else(verdicts.upserted(settled), events["version"], pa.scalar(None, pa.string())),
+    }
+    return staging.write(
+        "traces",
+        to_parquet(pa.table(traces), unique=("id", "offset"), statistics=False),
+        events=count,
+        root=assignment.root,
+        folder=layout.PARQUET.partition(staging.date, layout.node_name(assignment.node)),
+        ending=layout.PARQUET.ending,
+    )

@@ -1,0 +1,31 @@
+"""A writer's shipper. It runs until its standard input ends, and then uploads what is left."""
+
+import sys
+import threading
+from pathlib import Path
+
+from tidegate.logs import log_to_stderr
+from tidegate.model.connections import AwsSettings
+from tidegate.spool.folder import Spool
+from tidegate.spool.service import shipping
+
+LINGER_SECONDS = 600.0
+
+
+def main(folder: str, storage: str, endpoint_url: str) -> None:
+    orphaned = threading.Event()
+
+    def watch() -> None:
+        sys.stdin.buffer.read()
+        orphaned.set()
+
+    threading.Thread(target=watch, daemon=True).start()
+    with shipping(Spool(Path(folder)), storage, AwsSettings(endpoint_url=endpoint_url or None)) as shipper:
+        if shipper:
+            shipper.run(orphaned)
+            shipper.drain(LINGER_SECONDS)
+
+
+if __name__ == "__main__":
+    log_to_stderr()
+    main(*sys.argv[1:])

@@ -1,0 +1,134 @@
+"""The file book: the state of each file in a spool, in RocksDB.
+
+format                  1
+store                   where the last shipper uploaded to
+file/KEY                an entry, as JSON
+created/MICROS/KEY      nothing; it orders the files by creation
+"""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from tidegate.errors import FormatError, LaterFormatError
+
+log = logging.getLogger(__name__)
+
+BOOK_FORMAT = 1
+READ_ATTEMPTS = 5
+
+
+class Entry(NamedTuple):
+    key: str
+    state: Literal["open", "sealed", "uploaded"]
+    created: float
+    bytes: int = 0
+    lines: int | None = None
+    """Known once it is uploaded."""
+    failures: int = 0
+    retry_at: float = 0.0
+    error: str | None = None
+
+
+class Book:
+    def __init__(self, path: Path, *, writing: bool) -> None:
+        """One process may write. A reader sees the book as it is at this moment."""
+        self._rocks = _open_to_write(path) if writing else _open_to_read(path)
+        if (found := int(self._rocks.get(b"format") or BOOK_FORMAT)) != BOOK_FORMAT:
+            self._rocks.close()
+            raise LaterFormatError(f"{path} has format {found}, but this release reads only {BOOK_FORMAT}.")
+        if writing:
+            self._rocks[b"format"] = b"%d" % BOOK_FORMAT
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._rocks.close()
+
+    @property
+    def store(self) -> dict[str, Any]:
+        return dict(json.loads(self._rocks.get(b"store") or "{}"))
+
+    @store.setter
+    def store(self, where: dict[str, Any]) -> None:
+        self._rocks[b"store"] = json.dumps(where).encode()
+
+    def get(self, key: str) -> Entry | None:
+        stored = self._rocks.get(_by_key(key))
+        return Entry(**json.loads(stored)) if stored else None
+
+    def created_between(self, since: float, until: float) -> Iterator[Entry]:
+        """Oldest first."""
+        first, last = _by_time(since, ""), _by_time(until, "")
+        for name in takewhile(lambda name: name < last, self._rocks.keys(from_key=first)):
+            if entry := self.get(name[len(first) :].decode()):
+                yield entry
+
+    def put(self, entry: Entry) -> None:
+        self._apply(
+            {
+                _by_key(entry.key): json.dumps(entry._asdict()).encode(),
+                _by_time(entry.created, entry.key): b"",
+            }
+        )
+
+    def forget(self, entries: Iterable[Entry]) -> None:
+        names = (name for each in entries for name in (_by_key(each.key), _by_time(each.created, each.key)))
+        self._apply(dict.fromkeys(names))
+
+    def _apply(self, changes: dict[bytes, bytes | None]) -> None:
+        from rocksdict import WriteBatch
+
+        batch = WriteBatch(raw_mode=True)
+        for name, value in changes.items():
+            batch.delete(name) if value is None else batch.put(name, value)
+        try:
+            self._rocks.write(batch)
+        except Exception as error:  # rocksdict has no classes of its own
+            raise OSError(f"The file book cannot be written: {error}") from None
+
+
+def _by_key(key: str) -> bytes:
+    return f"file/{key}".encode()
+
+
+def _by_time(created: float, key: str) -> bytes:
+    return f"created/{min(max(created, 0), 1e11) * 1e6:018.0f}/{key}".encode()
+
+
+def _open(path: Path, *, writing: bool) -> Any:
+    from rocksdict import AccessType, Options, Rdict
+
+    options = Options(raw_mode=True)
+    options.set_write_buffer_size(4 * 2**20)
+    options.set_keep_log_file_num(2)
+    options.set_max_log_file_size(2**20)
+    return Rdict(
+        str(path), options, access_type=AccessType.read_write() if writing else AccessType.read_only()
+    )
+
+
+def _open_to_write(path: Path) -> Any:
+    try:
+        return _open(path, writing=True)
+    except Exception as error:
+        if "Corruption" not in str(error) and "No such file" not in str(error):
+            raise OSError(f"Cannot open the file book {path}: {error}") from None
+        log.warning("The file book %s is damaged, and is made again from the files: %s", path, error)
+    shutil.rmtree(path)
+    return _open(path, writing=True)
+
+
+def _open_to_read(path: Path) -> Any:
+    cause = ""
+    for _ in range(READ_ATTEMPTS):  # the writer may replace a file while they are being opened
+        try:
+            return _open(path, writing=False)
+        except Exception as error:
+            cause = str(error)
+    raise FormatError(f"Cannot read the file book {path}: {cause}")

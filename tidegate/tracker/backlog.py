@@ -1,0 +1,67 @@
+"""Looking for ids among the records that wait in Kafka."""
+
+from collections.abc import Collection
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import islice
+
+from tidegate.errors import ServiceError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.kafka.records import Records
+from tidegate.model.carrier import carried
+from tidegate.model.config import Config
+from tidegate.model.pipelines import DEFAULT_TENANT
+from tidegate.model.topics import tenant_of
+from tidegate.model.trace import Verdict
+from tidegate.model.units import say_count, write_time
+from tidegate.tracker.readers import read_readership
+
+MOST_RECORDS = 200_000
+
+
+@dataclass
+class Backlog:
+    found: dict[str, list[Verdict]] = field(default_factory=dict)
+    """By id, or by position."""
+    gap: str | None = None
+    """Why not all of it was read."""
+
+
+def search_backlog(config: Config, names: Collection[str], tenants: Collection[str]) -> Backlog:
+    backlog, left = Backlog(), MOST_RECORDS
+    if not config.traces_kafka:
+        return backlog
+    access = KafkaAccess.from_settings(config.kafka)
+    try:
+        with KafkaAdmin(access) as admin, closing(Records(access)) as records:
+            kafka = read_readership(admin, config)
+            for key, (start, end) in kafka.spans.items():
+                tenant, reader = (
+                    tenant_of(key[0], config.topic_template) or DEFAULT_TENANT,
+                    kafka.readers[key[0]],
+                )
+                first = max(start, kafka.commits.get(key, 0), kafka.pipeline_commits.get(key, 0))
+                if first >= end or (tenants and tenant not in tenants):
+                    continue
+                if end - first > left:
+                    backlog.gap = (
+                        f"More than {MOST_RECORDS:,} events wait in Kafka, and not all were read. "
+                        "Name a --tenant."
+                    )
+                for record in islice(records.read(key, [(first, end)]), left):
+                    left, own = left - 1, carried(record.headers) or record
+                    position = f"{key[0]}:{own.partition}:{own.offset}"
+                    for name in (each for each in {reader.id_of(record), position} if each in names):
+                        ahead, since = say_count(record.offset - first, "offset"), record.timestamp / 1000
+                        text = (
+                            f"Still in Kafka since {write_time(since)}, with {ahead} ahead of it for "
+                            f"{reader.name}."
+                        )
+                        verdict = Verdict(
+                            code="in_kafka", text=text, position=position, tenant=tenant, time=since
+                        )
+                        backlog.found.setdefault(name, []).append(verdict)
+    except ServiceError as error:
+        backlog.gap = f"Kafka was not searched. {error}"
+    return backlog

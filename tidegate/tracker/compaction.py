@@ -1,0 +1,140 @@
+"""The recurring job that turns many small trace files into few large ones, sorted by id."""
+
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from tidegate import duck
+from tidegate.errors import FormatError
+from tidegate.jobs.run import Run
+from tidegate.model.tracking import TraceSettings
+from tidegate.query.files import attach_storage, select_from
+from tidegate.stores.storage import Stored
+from tidegate.tracker import layout
+from tidegate.tracker.shelves import CLOCK_SKEW, Period, Replacement, Shelves
+
+TARGET_BYTES = 150 * 10**6
+STEP_FILES = 5000
+ROW_GROUP = 32_768  # a look-up reads one from each file
+
+
+def plan(files: Sequence[Stored], *, day_is_over: bool, target: int = TARGET_BYTES) -> Iterator[list[Stored]]:
+    """The inputs of each sort, from one node's day.
+
+    A sorted file joins only when as much has come as it holds, so a trace is rewritten just a few times.
+    """
+    chosen = [each for each in files if not each.place.endswith(layout.SORTED)]
+    small = (each for each in files if each.place.endswith(layout.SORTED) and each.bytes < target * 2 / 3)
+    total = sum(each.bytes for each in chosen)
+    for each in sorted(small, key=lambda each: each.bytes):
+        if day_is_over or each.bytes <= total:
+            chosen.append(each)
+            total += each.bytes
+    step, size = list[Stored](), 0
+    for each in chosen:
+        step.append(each)
+        size += each.bytes
+        if size >= 4 * target or len(step) >= STEP_FILES:
+            yield step
+            step, size = [], 0
+    if len(step) > 1 or (step and not step[0].place.endswith(layout.SORTED)):
+        yield step
+
+
+class Compaction:
+    def __init__(
+        self,
+        shelves: Shelves,
+        settings: TraceSettings,
+        clock: Callable[[], float] = time.time,
+        target: int = TARGET_BYTES,
+    ) -> None:
+        self._shelves, self._settings, self._clock, self._target = shelves, settings, clock, target
+        self._storage, self._root = shelves.storage, shelves.root
+
+    def run(self, report: Callable[[int, int], None] = lambda done, total: None) -> dict[str, int]:
+        result = {"days_deleted": self._delete_old_days(), "deleted": self._delete_replaced(), "written": 0}
+        name, replacement, failures = layout.new_name(self._clock()), Replacement(), []
+        steps = list(self._steps())
+        for done, (folder, inputs) in enumerate(steps):
+            report(done, len(steps))
+            try:
+                result["written"] += self._rewrite(inputs, folder)
+            except duckdb.Error as error:  # one damaged file must not stop the other nodes' compaction
+                failures.append(f"Cannot compact into {folder}: {str(error).splitlines()[0]}")
+                continue
+            # A crash before this leaves the traces in two places, which queries allow for.
+            replacement.keys += [each.place.removeprefix(f"{self._root}/") for each in inputs]
+            replacement.time = self._clock()
+            self._shelves.note_replacement(name, replacement)
+        if failures:
+            raise FormatError(failures[0])
+        return result | {"read": len(replacement.keys)}
+
+    def _steps(self) -> Iterator[tuple[str, list[Stored]]]:
+        by_folder = defaultdict(list)
+        for files in self._shelves.current((layout.LINES, layout.PARQUET), Period()).values():
+            for each in files:
+                if not each.archived:
+                    by_folder[tuple(each.place.split("/")[-3:-1])].append(each)
+        today = f"date={layout.date_of(self._clock() - layout.LONGEST_BATCH)}"
+        for (date, node), files in sorted(by_folder.items()):
+            for inputs in plan(files, day_is_over=date < today, target=self._target):
+                yield f"{self._root}/{layout.PARQUET.folder}/{date}/{node}", inputs
+
+    def _rewrite(self, inputs: Sequence[Stored], folder: str) -> int:
+        with (
+            tempfile.TemporaryDirectory(prefix="tidegate-") as scratch,
+            duck.connect(spill=scratch) as database,
+        ):
+            attach_storage(database, self._storage, inputs)
+            source = select_from(layout.TRACE_COLUMNS, [each.place for each in inputs], dated=False)
+            database.execute(
+                f"COPY ({source} ORDER BY id) TO {duck.literal(f'{scratch}/sorted')} (FORMAT parquet, "
+                f"COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP}, FILE_SIZE_BYTES {self._target}, "
+                "PRESERVE_ORDER true)"
+            )
+            outputs = sorted(Path(scratch, "sorted").glob("*.parquet"))
+            for path in outputs:
+                self._storage.put(
+                    f"{folder}/{layout.new_name(self._clock())}{layout.SORTED}", path.read_bytes()
+                )
+        return len(outputs)
+
+    def _delete_replaced(self) -> int:
+        """A query that began before the replacement may still be reading them, until its time-out."""
+        before, deleted = self._clock() - self._settings.query_timeout - CLOCK_SKEW, 0
+        for place, each in self._shelves.replacements().items():
+            if each.time < before:
+                self._storage.delete(f"{self._root}/{key}" for key in each.keys)
+                self._storage.delete([place])
+                deleted += len(each.keys)
+        return deleted
+
+    def _delete_old_days(self) -> int:
+        oldest, deleted = layout.date_of(self._clock() - self._settings.keep), set()
+        for shelf in layout.SHELVES:
+            for day in self._shelves.days(shelf):
+                if day < oldest:
+                    self._storage.delete_folder(f"{self._root}/{shelf.folder}/date={day}")
+                    deleted.add(day)
+        return len(deleted)
+
+
+def compact(run: Run) -> dict[str, Any]:
+    def report(done: int, total: int) -> None:
+        run.check()
+        run.report(done, total, {})
+
+    config, shelves = run.installation.config, Shelves(run.storage, run.installation.storage)
+    result = Compaction(shelves, config.traces).run(report)
+    if config.athena and config.athena.partitions == "explicit":
+        from tidegate.query.athena_tables import repair_partitions
+
+        result["partitions"] = repair_partitions(run.installation)
+    return result

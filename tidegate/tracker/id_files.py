@@ -1,0 +1,103 @@
+"""A file of ids, as people save one: a list, a CSV export, or JSON."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from tidegate.errors import InputError, likely_fix
+
+LARGEST_FILE, MOST_IDS = 32 * 2**20, 100_000
+# Such as id, order_id, Order ID, orderId, primary key. Not paid, and not id-7.
+_HEADING = re.compile(r"(?i:(?:.*[\W_])?(?:ids?|keys?|pk|uuid))|[A-Za-z]+I[Dd]")
+
+
+class IdFile(NamedTuple):
+    ids: list[str]
+    heading: list[str]
+    """The columns that they were taken from, if the file names its columns."""
+
+
+def read_ids(text: str, source: str, columns: Sequence[str] = ()) -> IdFile:
+    """Several columns make a composite id."""
+    if "\0" in text:
+        raise InputError(f"{source} is not text. Give one id on each line, or a CSV file.")
+    text = text.replace("\ufeff", "").rstrip("\x1a")
+    rows = _json_rows(text) or _csv_rows(text, source)
+    rows = [row for row in ([cell.strip() for cell in row] for row in rows) if any(row)]
+    heading = rows[0] if rows and (columns or any(map(_HEADING.fullmatch, rows[0]))) else []
+    if heading:
+        chosen = _chosen(heading, columns, source)
+        rows = [
+            [row[each] if each < len(row) else "" for each in chosen] for row in rows[1:] if row != heading
+        ]
+        heading = [heading[each] for each in chosen]
+    else:
+        rows = [row[: max(number for number, cell in enumerate(row, 1) if cell)] for row in rows]
+    ids = [row[0] if len(row) == 1 else _composite(row) for row in rows if any(row)]
+    if not ids:
+        raise InputError(f"{source} holds no ids.")
+    return IdFile(ids, heading)
+
+
+def _chosen(heading: list[str], columns: Sequence[str], source: str) -> list[int]:
+    folded = [each.casefold() for each in heading]
+    for each in columns:
+        if each.casefold() not in folded:
+            raise InputError(f"{source} has no column '{each}'. {likely_fix(each, heading)}")
+    if columns:
+        return [folded.index(each.casefold()) for each in columns]
+    named = [number for number, each in enumerate(heading) if each]
+    keys = [number for number in named if _HEADING.fullmatch(heading[number])]
+    if keys == named or (len(keys) == 1 and folded[keys[0]] == "id"):
+        return keys
+    raise InputError(
+        f"{source} has the columns {', '.join(heading[:20])}. Say which hold the id, "
+        "with one --column for each."
+    )
+
+
+def _composite(parts: Sequence[str]) -> str:
+    return json.dumps(parts, separators=(",", ":"), ensure_ascii=False)
+
+
+def _csv_rows(text: str, source: str) -> list[list[str]]:
+    text = re.sub(r"\A\s*sep=.[\r\n]+", "", text)  # Excel's hint
+    lines = [each for each in re.split(r"[\r\n]+", text[:100_000]) if each.strip()][:20]
+    # A separator is in every line. Where none is, each line is one id, whatever it holds.
+    bare = [re.sub(r'"[^"]*"', "", each) for each in lines]
+    separator = next((mark for mark in "\t;," if all(mark in each for each in bare)), "\0")
+    try:
+        return list(
+            csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)
+        )
+    except csv.Error as error:
+        raise InputError(f"{source} is not a list of ids or a CSV file: {error}.") from None
+
+
+def _json_rows(text: str) -> list[list[str]]:
+    """From one array, or from an array or an object on each line."""
+    if not text.lstrip().startswith(("[", "{")):
+        return []
+    try:
+        items = _parsed(text) if "\n" not in text.strip() or text.lstrip()[:2].rstrip() == "[" else None
+        items = (
+            items
+            if isinstance(items, list)
+            else [_parsed(each) for each in text.splitlines() if each.strip()]
+        )
+    except (ValueError, RecursionError):
+        return []
+    if items and all(isinstance(each, dict) for each in items):
+        return [list(items[0]), *([_cell(each.get(name)) for name in items[0]] for each in items)]
+    return [list(map(_cell, each)) if isinstance(each, list) else [_cell(each)] for each in items]
+
+
+def _parsed(text: str) -> Any:
+    return json.loads(text, parse_int=str, parse_float=str)
+
+
+def _cell(value: Any) -> str:
+    return "" if value is None else value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,31 @@
+"""Ids as traces store them: as they are, or as keyed hashes."""
+
+import hashlib
+import hmac
+from typing import Any
+
+HASH_DIGITS = 32
+_BLOCK = 64
+
+
+def stored_id(event_id: str, key: bytes | None) -> str:
+    """HMAC-SHA256, cut to 128 bits."""
+    if key is None:
+        return event_id
+    return hmac.digest(key, event_id.encode(errors="replace"), "sha256").hex()[:HASH_DIGITS]
+
+
+def stored_ids(ids: Any, key: bytes | None) -> Any:
+    """The same for an Arrow array, with no Python call for each id."""
+    if key is None:
+        return ids
+    import pyarrow as pa
+
+    from tidegate import duck
+
+    block = (hashlib.sha256(key).digest() if len(key) > _BLOCK else key).ljust(_BLOCK, b"\0")
+    outer, inner = (bytes(byte ^ pad for byte in block) for pad in (0x5C, 0x36))
+    hashed = f"SELECT left(sha256(? || unhex(sha256(? || encode(id)))), {HASH_DIGITS}) FROM given"
+    with duck.connect(threads=1) as database:
+        database.register("given", pa.table({"id": ids}))
+        return duck.to_arrow(database, hashed, [outer, inner])[0].combine_chunks()

@@ -1,0 +1,76 @@
+"""Whether an event was late, and what the coordinator was doing then."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from tidegate.errors import FormatError, ServiceError
+from tidegate.model.config import Config
+from tidegate.model.trace import Trace, Verdict
+from tidegate.model.units import say_duration, write_time
+from tidegate.stores.consul import Consul
+from tidegate.stores.history import Entry, History
+from tidegate.stores.thresholds import ThresholdStore
+from tidegate.tracker.readers import home_of
+
+MOST_ENTRIES = 10
+
+
+def meanwhile(entries: Sequence[Entry], names: Sequence[str], since: float, until: float) -> list[str]:
+    """The last change before it came, which set the scene, and those while it waited."""
+    own = sorted((each for each in entries if any(map(each.concerns, names))), key=lambda each: each.time)
+    before = [each for each in own if each.time < since][-1:]
+    during = [each for each in own if since <= each.time <= until][:MOST_ENTRIES]
+    lines = [
+        f"{write_time(each.time)} {each.subject}, {each.author}: {each.text}" for each in (*before, *during)
+    ]
+    return lines if during else [*lines, "The history holds no change while it waited."]
+
+
+class Lateness:
+    """It asks Consul once, and only if there is an event that a virtual cluster handled."""
+
+    def __init__(self, config: Config) -> None:
+        self._config = config
+
+    def added_to(self, verdict: Verdict, traces: Sequence[Trace]) -> Verdict:
+        own = (each for each in traces if each.position == verdict.position and each.received is not None)
+        # A replay is late by its nature, so the first attempt counts.
+        first = next((each for each in own if each.attempt == 1 and each.virtual_cluster), None)
+        name = first and home_of(self._config, first.virtual_cluster or "")
+        if not (first and name and first.received is not None):
+            return verdict
+        waited, limit = first.time - first.received, self._limits[name]
+        if waited <= limit:
+            return verdict
+        try:
+            lines = meanwhile(self._history, [name, first.tenant or name], first.received, first.time)
+        except ServiceError as error:
+            lines = [f"Its history cannot be read. {error}"]
+        text = (
+            f"{verdict.text} It was late: it waited {say_duration(waited)}, "
+            f"and {name} allows {say_duration(limit)}."
+        )
+        return replace(verdict, text=text, late_by=round(waited - limit, 3), coordinator=tuple(lines))
+
+    @cached_property
+    def _limits(self) -> dict[str, float]:
+        """Those in force, or else the file's."""
+        limits = {name: own.max_delay for name, own in self._config.virtual_clusters.items()}
+        return limits | self._from_consul[0]
+
+    @property
+    def _history(self) -> list[Entry]:
+        if isinstance(entries := self._from_consul[1], Exception):
+            raise ServiceError(str(entries))
+        return entries
+
+    @cached_property
+    def _from_consul(self) -> tuple[dict[str, float], list[Entry] | Exception]:
+        try:
+            consul = Consul(self._config.consul)
+            stored = ThresholdStore(consul).read().thresholds
+            clusters = stored.virtual_clusters if stored else {}
+            return {name: own.max_delay for name, own in clusters.items()}, History(consul).read()
+        except (ServiceError, FormatError) as error:
+            return {}, error

@@ -1,0 +1,95 @@
+"""The statements that find traces by id or by position, on either engine."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+from tidegate.model.topics import TOPIC_NAME
+from tidegate.model.trace import Trace, TrailRequest
+from tidegate.query.base import Engine, Row, Statement
+from tidegate.query.tables import distinct_traces
+from tidegate.tracker import layout
+from tidegate.tracker.shelves import Period
+
+_POSITION = re.compile(rf"({TOPIC_NAME}):([0-9]{{1,9}}):([0-9]{{1,18}})")
+_AT = '(topic = ? AND "partition" = ? AND "offset" = ?)'
+POSITIONS_AT_ONCE = 100
+Condition = tuple[str, list[str | int]]
+
+
+def spellings(asked: str) -> set[str]:
+    """A composite id is stored as a JSON array of strings. People also write `["acme", 7]` or `acme,7`."""
+    parts: Any = [each.strip() for each in asked.split(",")]
+    if asked.startswith("["):
+        try:
+            parts = json.loads(asked, parse_int=str, parse_float=str)
+        except (ValueError, RecursionError):
+            return {asked}
+        parts = [each if isinstance(each, str) else json.dumps(each) for each in parts]
+    composite = (
+        json.dumps(parts, separators=(",", ":"), ensure_ascii=False) if len(parts) > 1 else "".join(parts)
+    )
+    return {each.encode(errors="replace").decode() for each in (asked, composite or asked)}
+
+
+def is_position(asked: str) -> bool:
+    return bool(_POSITION.fullmatch(asked))
+
+
+def statements(engine: Engine, request: TrailRequest, ids: Collection[str]) -> Iterator[Statement]:
+    """`ids` are as the traces store them."""
+    narrowing, values = _narrowing(request)
+    for condition, own in (*_by_id(engine, sorted(ids)), *_by_position(request.ids)):
+        yield Statement(distinct_traces(f"({condition}) AND {narrowing}"), [*own, *values])
+
+
+def trace_of(row: Row) -> Trace:
+    given = dict(zip(layout.TRACE_COLUMNS, row, strict=False))
+    time_us, received_us, context = (given.pop(name) for name in ("time_us", "received_us", "context"))
+    return Trace(
+        **{name: value for name, value in given.items() if name != "format" and value is not None},
+        time=time_us / 1e6,
+        received=None if received_us is None else received_us / 1e6,
+        context=context and json.loads(context),
+    )
+
+
+def _by_id(engine: Engine, ids: Sequence[str]) -> Iterator[Condition]:
+    """An id that is too long for one parameter goes in as several."""
+    marks, values, size, longest = list[str](), list[str | int](), 0, engine.longest_parameter
+    for each in ids:
+        pieces = [each[start : start + longest] for start in range(0, len(each) or 1, longest)]
+        weight = len(each.encode()) + each.count("'") + 4 * len(pieces)
+        if marks and (
+            len(values) + len(pieces) > engine.most_parameters or size + weight > engine.most_bytes
+        ):
+            yield f"id IN ({', '.join(marks)})", values
+            marks, values, size = [], [], 0
+        marks.append(" || ".join("?" * len(pieces)))
+        values += pieces
+        size += weight
+    if marks:
+        yield f"id IN ({', '.join(marks)})", values
+
+
+def _by_position(asked: Sequence[str]) -> Iterator[Condition]:
+    found = [own for each in asked if (own := _POSITION.fullmatch(each))]
+    for start in range(0, len(found), POSITIONS_AT_ONCE):
+        some = found[start : start + POSITIONS_AT_ONCE]
+        values = [value for own in some for value in (own[1], int(own[2]), int(own[3]))]
+        yield f"({' OR '.join([_AT] * len(some))}) AND id <> ''", values
+
+
+def _narrowing(request: TrailRequest) -> Condition:
+    """A trace that does not say its tenant is kept here. Its topic says it."""
+    conditions = ['"date" BETWEEN ? AND ?']
+    values: list[str | int] = [*Period(request.since, request.until).dates]
+    for comparison, moment in ((">=", request.since), ("<", request.until)):
+        if moment is not None:
+            conditions.append(f"time_us {comparison} ?")
+            values.append(int(moment * 1e6))
+    if request.tenants:
+        conditions.append(f"(tenant IS NULL OR tenant IN ({', '.join('?' * len(request.tenants))}))")
+        values += request.tenants
+    return " AND ".join(conditions), values

@@ -1,0 +1,153 @@
+"""From an id's traces to its full trail, and to what became of each of its events. Pure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from tidegate.model.audit import CAUSES, Missing
+from tidegate.model.balance import DISCARDED, DROPPED, INGESTION, LOADED, PARKED, STAGES
+from tidegate.model.trace import Outcome, Trace, Verdict
+from tidegate.model.units import write_time
+from tidegate.tracker.lines import LOGGED, PRODUCER, SENT
+
+_ENDINGS = (LOADED, "handled", DROPPED, PARKED, DISCARDED)
+_ACTIONS = {
+    "awaiting_approval": "Its repair waits for `tidegate audit --approve`.",
+    "queued": "It is about to be sent again.",
+    "sent": "It has been sent again.",
+    "gave_up": "The audit has given up on putting it back.",
+}
+Discards = Mapping[str, tuple[float, str]]
+"""By parked file: when, and by whom."""
+
+
+def by_event(traces: Sequence[Trace]) -> list[list[Trace]]:
+    """Oldest first. A producer's first trace has no position yet, and gets that of its confirmation."""
+    sent = {each.detail: each.position for each in traces if (each.stage, each.outcome) == (PRODUCER, SENT)}
+    # A topic that is made again repeats its positions.
+    latest: dict[str | None, float | None] = {}
+    events: dict[object, list[Trace]] = defaultdict(list)
+    for each in sorted(traces, key=lambda each: each.time):
+        logged = (each.stage, each.outcome) == (PRODUCER, LOGGED)
+        position = (sent.get(each.detail) or each.detail) if logged else each.position
+        first = latest.setdefault(position, each.received) if each.received else None
+        again = first is not None and abs(first - (each.received or 0)) > 0.001
+        events[position, each.received if again else None].append(each)
+    return list(events.values())
+
+
+def in_full(traces: Sequence[Trace], discards: Discards) -> list[Trace]:
+    """A pipeline stores only where an attempt ended. A discard marks whole files, in the ledger."""
+    full = []
+    for event in by_event(traces):
+        for each in event:
+            if each.operation or (each.stage in STAGES and each.pipeline and each.received):
+                passed = replace(each, outcome="passed", error_type=None, detail=None)
+                full += [replace(passed, stage=INGESTION, outcome="replayed")] * (each.attempt > 1)
+                full += [replace(passed, stage=stage) for stage in STAGES[: STAGES.index(each.stage)]]
+            full.append(each)
+        if (last := _last(event)).outcome == PARKED and (found := discards.get(last.detail or "")):
+            full.append(replace(last, outcome=DISCARDED, time=found[0], detail=f"by {found[1]}"))
+    return sorted(full, key=lambda each: each.time)
+
+
+def verdicts(full: Sequence[Trace], missing: Sequence[tuple[Missing, str | None]] = ()) -> list[Verdict]:
+    """`missing` is what the audit has on this id, each with who last acted on it."""
+    lasts = [_last(each) for each in by_event(full)]
+    found = {last.position or last.detail: _verdict(last, newest) for last, newest in _with_newest(lasts)}
+    for event, author in missing:
+        # A trace that ends well is newer than the finding, unless it is what came after it that is lost.
+        known = found.get(event.key)
+        if (
+            not known
+            or known.code in ("last_seen", "never_received")
+            or event.cause in ("row_vanished", "parked_file_gone")
+        ):
+            found[event.key] = _audited(event, author)
+    return sorted(found.values(), key=lambda each: each.time or 0)
+
+
+def _last(event: Sequence[Trace]) -> Trace:
+    return max(
+        reversed(event),
+        key=lambda each: (each.outcome in _ENDINGS, each.stage != PRODUCER, each.attempt, each.time),
+    )
+
+
+def _with_newest(lasts: Sequence[Trace]) -> Iterator[tuple[Trace, Trace]]:
+    """Each with the change that its row now comes from."""
+    rows: dict[object, list[tuple[tuple[object, ...], Trace]]] = defaultdict(list)
+    for each in sorted(
+        lasts, key=lambda each: (each.received or each.time, each.partition or 0, each.offset or 0)
+    ):
+        if each.outcome != LOADED or each.version is None:
+            yield each, each
+            continue
+        row, version = rows[each.id, each.tenant, each.detail, each.table_name], each.version
+        if version.startswith("?"):  # it takes its row's own
+            version = max((str(order[0]).partition("-")[0] for order, _ in row), default="0") + version[1:]
+        row.append(((version, len(row)), each))
+    for row in rows.values():
+        changes = [each for _, each in sorted(row, key=lambda pair: pair[0])]
+        whole = max((number for number, each in enumerate(changes) if each.operation != "patch"), default=0)
+        yield from ((each, changes[whole] if number < whole else each) for number, each in enumerate(changes))
+
+
+def _verdict(last: Trace, newest: Trace) -> Verdict:
+    code, text = _superseded(last, newest) if newest is not last else _words(last)
+    return Verdict(
+        code=code,
+        text=text,
+        position=last.position,
+        tenant=last.tenant,
+        table_name=last.table_name,
+        time=last.time,
+    )
+
+
+def _superseded(last: Trace, newest: Trace) -> tuple[Outcome, str]:
+    how = "The row's deletion" if newest.operation == "delete" else "A newer version of the row"
+    return "superseded", f"Superseded in table {last.table_name}. {how} came at {newest.position}."
+
+
+def _words(last: Trace) -> tuple[Outcome, str]:
+    when = write_time(last.time)
+    where = f"table {last.table_name} of {last.detail}" if last.table_name else last.detail
+    if last.outcome == LOADED and last.operation == "delete":
+        done = "removed from" if last.version is not None else "marked as deleted in"
+        return "deleted", f"Deleted at the source, and {done} {where} at {when}."
+    if last.outcome == LOADED:
+        return "loaded", f"Loaded{f' into {where}' if where else ''} at {when}."
+    if last.outcome == "handled":
+        return "loaded", f"Handled on node {last.node} at {when}."
+    if last.outcome == DROPPED:
+        rule = f": {last.detail}" if last.detail else ""
+        return "dropped", f"Dropped on purpose by the {last.stage} stage at {when}{rule}."
+    if last.outcome == PARKED:
+        why = f", because of {last.error_type}" if last.error_type else ""
+        return (
+            "parked",
+            f"Parked by the {last.stage} stage at {when}{why}. `tidegate parked show` has the error.",
+        )
+    if last.outcome == DISCARDED:
+        why = f", after it was parked with {last.error_type}" if last.error_type else ""
+        return "discarded", f"Discarded {last.detail or 'on purpose'} at {when}{why}."
+    if (last.stage, last.outcome) == (PRODUCER, LOGGED):
+        return (
+            "never_received",
+            f"Never received. Node {last.node} logged it at {when}, and Kafka did not confirm it.",
+        )
+    why = f" with {last.error_type}" if last.error_type else ""
+    return (
+        "last_seen",
+        f"Last seen at the {last.stage} stage on node {last.node} at {when}: {last.outcome}{why}.",
+    )
+
+
+def _audited(event: Missing, author: str | None) -> Verdict:
+    code: Outcome = "never_received" if event.cause == "never_sent" else "missing"
+    text = f"Missing: {CAUSES[event.cause]}. {_ACTIONS.get(event.action, '')}".strip()
+    if event.action == "written_off":
+        code, text = "discarded", f"Written off by {author}. It was {CAUSES[event.cause]}."
+    position = None if event.offset is None else event.key
+    return Verdict(code=code, text=text, position=position, tenant=event.tenant, time=event.time)
