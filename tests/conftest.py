@@ -20,13 +20,14 @@ from tests.support.kubernetes import Cluster
 from tests.support.s3 import S3Server
 from tests.support.servers import Running
 from tests.support.site import Site
+from tests.support.trino import TrinoServer
 from tidegate.agent.warden import Warden
 from tidegate.downloads.java import java_home
 from tidegate.spark.launch import local_session
 
 NEEDS_A_SERVER = {
     *("kafka", "consul", "postgresql", "own_kafka", "own_consul", "own_postgresql"),
-    *("spark", "java", "kubernetes", "moto", "s3"),
+    *("spark", "java", "kubernetes", "moto", "s3", "trino"),
 }
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
@@ -117,6 +118,14 @@ def own_postgresql(tmp_path, warden):
 @pytest.fixture(scope="session")
 def s3(tmp_path_factory, warden):
     with Running(S3Server(tmp_path_factory.mktemp("s3"), *free_ports(1)), warden) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def trino(tmp_path_factory, warden, s3):
+    with Running(
+        TrinoServer(tmp_path_factory.mktemp("trino"), *free_ports(1), s3.server.url), warden
+    ) as running:
         yield running
 
 

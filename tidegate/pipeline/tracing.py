@@ -15,7 +15,7 @@ from tidegate.stores.staging import BatchFile, Staging
 from tidegate.tracker import layout
 from tidegate.tracker.ids import stored_ids
 
-_AS_THEY_ARE = ("tenant", "event_name", "attempt", "topic", "partition", "offset", "operation")
+_AS_THEY_ARE = ("tenant", "event_name", "attempt", "topic", "partition", "offset")
 
 
 def keep_traces(
@@ -41,6 +41,7 @@ def keep_traces(
         "detail": details,
         "time_us": np.full(count, time.time_ns() // 1000),
         "received_us": events["timestamp"].cast(pa.int64()),
+        "operation": events["operation"].fill_null("unknown"),  # it marks a trace as the pipeline's
         "table_name": verdicts.table_names(settled),
         # An appended row replaces no other, so its version says nothing.
         "version": pc.if_else(verdicts.upserted(settled), events["version"], pa.scalar(None, pa.string())),

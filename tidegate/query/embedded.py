@@ -1,5 +1,6 @@
 """The engine that needs no service: DuckDB, in this process."""
 
+import glob
 import os
 import tempfile
 import threading
@@ -50,6 +51,7 @@ class Embedded(Engine):
         """From now on, a statement can reach only the tracker's files, and can change no setting."""
         own = [f"{self._root}/{layout.TRACES}/", f"{self._root}/{layout.RAW_LOG.folder}/"]
         allowed = [f"{self._scratch}/", *([f"{PROTOCOL}://"] if on_s3(self._root) else own)]
+        allowed += list(map(glob.escape, allowed))
         self.database.execute(f"SET allowed_directories = [{', '.join(map(duck.literal, allowed))}]")
         self.database.execute("SET enable_external_access = false; SET lock_configuration = true")
 

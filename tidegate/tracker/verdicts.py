@@ -41,7 +41,7 @@ def in_full(traces: Sequence[Trace], discards: Discards) -> list[Trace]:
     full = []
     for event in by_event(traces):
         for each in event:
-            if each.operation or (each.stage in STAGES and each.pipeline and each.received):
+            if each.operation:
                 passed = replace(each, outcome="passed", error_type=None, detail=None)
                 full += [replace(passed, stage=INGESTION, outcome="replayed")] * (each.attempt > 1)
                 full += [replace(passed, stage=stage) for stage in STAGES[: STAGES.index(each.stage)]]
@@ -54,17 +54,16 @@ def in_full(traces: Sequence[Trace], discards: Discards) -> list[Trace]:
 def verdicts(full: Sequence[Trace], missing: Sequence[tuple[Missing, str | None]] = ()) -> list[Verdict]:
     """`missing` is what the audit has on this id, each with who last acted on it."""
     lasts = [_last(each) for each in by_event(full)]
-    found = {last.position or last.detail: _verdict(last, newest) for last, newest in _with_newest(lasts)}
+    found = [_verdict(last, newest) for last, newest in _with_newest(lasts)]
     for event, author in missing:
-        # A trace that ends well is newer than the finding, unless it is what came after it that is lost.
-        known = found.get(event.key)
-        if (
-            not known
-            or known.code in ("last_seen", "never_received")
-            or event.cause in ("row_vanished", "parked_file_gone")
-        ):
-            found[event.key] = _audited(event, author)
-    return sorted(found.values(), key=lambda each: each.time or 0)
+        position = None if event.offset is None else event.key
+        same = (each for each in found if each.position == position)
+        known = [each for each in same if position or abs((each.time or 0) - event.time) < 1][-1:]
+        # A trace that ends well disproves the finding, unless it is what came after it that is lost.
+        unended = all(each.code in ("last_seen", "never_received") for each in known)
+        if unended or event.cause in ("row_vanished", "parked_file_gone"):
+            found = [*(each for each in found if each not in known), _audited(event, position, author)]
+    return sorted(found, key=lambda each: each.time or 0)
 
 
 def _last(event: Sequence[Trace]) -> Trace:
@@ -144,10 +143,9 @@ def _words(last: Trace) -> tuple[Outcome, str]:
     )
 
 
-def _audited(event: Missing, author: str | None) -> Verdict:
+def _audited(event: Missing, position: str | None, author: str | None) -> Verdict:
     code: Outcome = "never_received" if event.cause == "never_sent" else "missing"
     text = f"Missing: {CAUSES[event.cause]}. {_ACTIONS.get(event.action, '')}".strip()
     if event.action == "written_off":
         code, text = "discarded", f"Written off by {author}. It was {CAUSES[event.cause]}."
-    position = None if event.offset is None else event.key
     return Verdict(code=code, text=text, position=position, tenant=event.tenant, time=event.time)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.site import codes
-from tests.support.tracking import traces_of
+from tests.support.tracking import ask, traces_of
 from tests.support.waiting import Clock
 from tidegate.consumer.handling import Handling
 from tidegate.tracker.recorder import Recorder
@@ -70,7 +70,7 @@ def test_a_failing_event_holds_back_only_its_own_partition_until_it_passes(world
     assert (world.handle({FIRST: records(FIRST, 1, 2)}), world.handling.alerts()) == ({}, ())
     trail = [(each.outcome, each.attempt, each.error_type) for each in traces_of(tmp_path, "0-1")]
     assert trail == [("failed", 1, "KeyError"), ("handled", 2, None)]
-    assert not any(b"secret" in path.read_bytes() for path in (tmp_path / "incoming").iterdir())
+    assert "secret" not in str(ask(tmp_path, "FROM stored_traces"))
 
 
 def test_a_failure_is_forgotten_when_its_partition_goes_to_another_member(world):

@@ -303,3 +303,19 @@ def test_a_spanner_that_cannot_be_reached_is_unavailable_and_a_wrong_url_is_name
         Guarded(target).call(lambda own: own.check())
     with pytest.raises(InputError, match="PROJECT/INSTANCE/DATABASE"):
         Guarded(Target(url="spanner://p")).call(lambda own: own.check())
+
+
+@pytest.mark.parametrize("place", ALL, indirect=True)
+def test_the_audit_can_read_back_rows_and_deletes(place):
+    own, versions = table(n="integer"), place.destination.versions
+    assert versions(own, ["a"]) == {}
+    place.write(own, change("a'", "2", n=1), change("b", "3", "delete"), change("c", "1", "delete"))
+    place.write(own, change("c", "4", n=1), change("unasked", "1", n=1))
+    place.write(table(tenant="other", n="integer"), change("d", "1", n=1))
+    assert versions(own, ["a'", "b", "c", "d"]) == {"a'": "2", "b": "3", "c": "4"}
+
+
+@pytest.mark.parametrize("place", ALL, indirect=True)
+def test_appended_rows_are_read_back_by_position(place):
+    place.write(own := table(append=True, n="integer"), change("a", "1", n=1))
+    assert place.destination.versions(own, ["a:1", "a:2"]) == {"a:1": "1"}
