@@ -230,9 +230,21 @@ def _ledger(installation: Installation) -> Verdicts:
 
 
 def _storage(installation: Installation) -> Verdicts:
+    on_ec2 = any(pool.auto_scaling_group for pool in installation.config.pools.values())
     if installation.config.storage:
         Storage(installation.config.aws).probe(staging_folder(installation.storage))
         yield "ok", f"Files can be written, read and deleted in {installation.storage}."
+    if installation.config.athena:
+        from tidegate.query.athena import Athena
+        from tidegate.query.base import Statement
+
+        Athena(installation).run(Statement("SELECT id FROM traces LIMIT 0"))
+        yield "ok", "Athena can query the traces."
+    if installation.config.recording and on_ec2 and not installation.shares_traces:
+        yield (
+            "warning",
+            "Each node keeps its own traces, so audits leave handlers out. Set storage and ledger.url.",
+        )
 
 
 def _pipeline(installation: Installation, name: str) -> Verdicts:

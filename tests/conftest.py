@@ -12,12 +12,12 @@ from coordinator.sandbox.consul import ConsulServer
 from coordinator.sandbox.kafka import KafkaServer
 from coordinator.sandbox.postgresql import PostgreSQLServer
 from coordinator.sandbox.process import NO_CLOUD, accepts_connections, free_ports, stop
+from coordinator.sandbox.s3 import S3Server
 from coordinator.sandbox.spark import SparkCluster
 from tests.support.aws import Moto
 from tests.support.certificates import Certificates, secure_listeners
 from tests.support.desk import Desk
 from tests.support.kubernetes import Cluster
-from tests.support.s3 import S3Server
 from tests.support.servers import Running
 from tests.support.site import Site
 from tests.support.trino import TrinoServer

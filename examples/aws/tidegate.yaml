@@ -5,6 +5,9 @@ kafka: {brokers: "b-1.example.com:9098", sasl: {mechanism: AWS_MSK_IAM}}
 consul: {url: "https://consul.eu.example.com", token: {file: /run/secrets/consul-token}}
 aws: {region: eu-west-1}
 spark: {master: "spark://spark.eu.example.com:7077"}
+storage: s3://example-events/eu
+ledger: {url: "postgresql://tidegate@ledger.eu.example.com/tidegate"}
+athena: {database: tidegate}
 
 instance_types:                    # the prices are made up
   c7i.xlarge: {units: 4, price: 0.20}

@@ -102,7 +102,8 @@ def look(
             engine = held.enter_context(
                 closing(Embedded(installation, Period(earliest), (STORED_TRACES, RAW_EVENTS)))
             )
-        found = reaches(config, kafka, progress, opening, store.mark_before(now - config.audit.grace))
+        mark, grace = mark_of(kafka, progress, now), config.audit.grace
+        found = reaches(config, kafka, progress, opening, store.mark_before(now - grace) if grace else mark)
         covered = {(each.topic, each.partition): each for each in found if each.by_pipeline or with_recorders}
         sheet = Worksheet(
             installation, database, engine, admin, records, kafka, covered, start, earliest, now, check, notes
@@ -125,7 +126,7 @@ def look(
             resolved=resolved,
             standings=standings,
             kafka=kafka,
-            mark=mark_of(kafka, progress, now) if admin else None,
+            mark=mark if admin else None,
             recorded=recorded,
         )
 

@@ -64,7 +64,7 @@ def through_kafka(run: Run, events: Sequence[Missing]) -> set[str]:
         outgoing = list(from_the_raw_log(run.installation, list(unsent.values())))
         outgoing += [(each.missing, each.carrier()) for each in _originals(run, records, others)]
         run.check()
-        store.count_attempt([each.key for each in events], "sent", time.time())
+        store.count_attempt([each.key for each in events], "sent", now := time.time())
         answers = dict(
             zip((key for key, _ in outgoing), records.send(each for _, each in outgoing), strict=True)
         )
@@ -72,7 +72,7 @@ def through_kafka(run: Run, events: Sequence[Missing]) -> set[str]:
     # One that was not found has no carrier to wait for.
     store.note_carriers({each.key: -1 for each in events if each.key not in answers})
     store.note_carriers({key: answer.offset for key, answer in taken.items()})
-    _confirm(run, [(unsent[key], answer) for key, answer in taken.items() if key in unsent])
+    _confirm(run, [(unsent[key], answer) for key, answer in taken.items() if key in unsent], now)
     if refusals := [answer for key, answer in answers.items() if key not in taken]:
         raise ServiceError(
             f"Kafka refused {say_count(len(refusals), 'event')}: {type(refusals[0]).__name__}."
@@ -111,11 +111,11 @@ def _as_records(originals: Sequence[Original]) -> pa.Table:
     return pa.Table.from_pylist(rows, RECORDS)
 
 
-def _confirm(run: Run, sent: Sequence[tuple[Missing, Any]]) -> None:
+def _confirm(run: Run, sent: Sequence[tuple[Missing, Any]], now: float) -> None:
     """The trace that the producer would have written. The id is hashed already, if ids are."""
     if not sent:
         return
-    node, now = layout.node_name(run.node or socket.gethostname()), time.time()
+    node = layout.node_name(run.node or socket.gethostname())
     common = {
         "format": layout.FORMAT,
         "node": node,

@@ -246,6 +246,11 @@ class Config(Section):
             for own in self.virtual_clusters.values()
         )
 
+    def home_of(self, virtual_cluster: str) -> str | None:
+        """An offshoot is named after its home."""
+        homes = [each for each in self.virtual_clusters if f"{virtual_cluster}.".startswith(f"{each}.")]
+        return max(homes, key=len, default=None)
+
     def group_of(self, name: str) -> str:
         return self.virtual_clusters[name].group or name
 

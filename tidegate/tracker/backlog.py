@@ -30,8 +30,6 @@ class Backlog:
 
 def search_backlog(config: Config, names: Collection[str], tenants: Collection[str]) -> Backlog:
     backlog, left = Backlog(), MOST_RECORDS
-    if not config.traces_kafka:
-        return backlog
     access = KafkaAccess.from_settings(config.kafka)
     try:
         with KafkaAdmin(access) as admin, closing(Records(access)) as records:

@@ -11,7 +11,6 @@ from tidegate.model.units import say_duration, write_time
 from tidegate.stores.consul import Consul
 from tidegate.stores.history import Entry, History
 from tidegate.stores.thresholds import ThresholdStore
-from tidegate.tracker.readers import home_of
 
 MOST_ENTRIES = 10
 
@@ -37,7 +36,7 @@ class Lateness:
         own = (each for each in traces if each.position == verdict.position and each.received is not None)
         # A replay is late by its nature, so the first attempt counts.
         first = next((each for each in own if each.attempt == 1 and each.virtual_cluster), None)
-        name = first and home_of(self._config, first.virtual_cluster or "")
+        name = first and self._config.home_of(first.virtual_cluster or "")
         if not (first and name and first.received is not None):
             return verdict
         waited, limit = first.time - first.received, self._limits[name]

@@ -38,14 +38,8 @@ class Readership:
     spans: dict[Partition, tuple[int, int]] = field(default_factory=dict)
 
 
-def home_of(config: Config, virtual_cluster: str) -> str | None:
-    """An offshoot is named after its home."""
-    homes = [each for each in config.virtual_clusters if f"{virtual_cluster}.".startswith(f"{each}.")]
-    return max(homes, key=len, default=None)
-
-
 def reader_of(config: Config, virtual_cluster: str) -> Reader | None:
-    home = home_of(config, virtual_cluster)
+    home = config.home_of(virtual_cluster)
     if not (home and (consumer := config.virtual_clusters[home].consumer)):
         return None
     if consumer.pipeline:

@@ -11,14 +11,13 @@ from tidegate.installation import Installation
 from tidegate.model.audit import Missing
 from tidegate.model.balance import PARKED
 from tidegate.model.codec import decode, encode
+from tidegate.model.config import Config
 from tidegate.model.topics import tenant_of
 from tidegate.model.trace import Trace, Trail, TrailRequest, Trails, Verdict
 from tidegate.model.units import say_duration
 from tidegate.query.engines import archive_warning, open_engine
 from tidegate.query.tables import STORED_TRACES
-from tidegate.tracker.backlog import Backlog, search_backlog
 from tidegate.tracker.ids import stored_id
-from tidegate.tracker.lateness import Lateness
 from tidegate.tracker.search import is_position, spellings, statements, trace_of
 from tidegate.tracker.shelves import Period
 from tidegate.tracker.verdicts import Discards, by_event, in_full, verdicts
@@ -26,6 +25,7 @@ from tidegate.tracker.verdicts import Discards, by_event, in_full, verdicts
 if TYPE_CHECKING:
     from tidegate.jobs.run import Run
 
+_Waiting = Mapping[str, list[Verdict]]
 _Findings = Mapping[str, list[tuple[Missing, str | None]]]
 
 
@@ -39,21 +39,19 @@ def find_trails(
     config, key = installation.config, installation.config.traces.key
     plain = {asked: spellings(asked) for asked in request.ids}
     stored = {asked: {stored_id(each, key) for each in own} for asked, own in plain.items()}
-    backlog = search_backlog(config, set(chain(*plain.values())), request.tenants)
+    waiting, gap = _in_kafka(config, set(chain(*plain.values())), request.tenants)
     found, notes = _traces(installation, request, set(chain(*stored.values())), show, check)
     names = {asked: own | ({asked} if is_position(asked) else set()) for asked, own in stored.items()}
     discards, findings = _from_the_ledger(installation, found, set(chain(*names.values())))
-    notes += [backlog.gap] if backlog.gap else []
-    lateness, trails = Lateness(config), []
+    notes += [gap] if gap else []
+    with_lateness, trails = _lateness(config), []
     for asked in request.ids:
         own = {id(each): each for name in names[asked] for each in found.get(name, ())}.values()
         traces = in_full(_narrowed(list(own), request, config.topic_template), discards)
         audited = [each for name in names[asked] for each in findings.get(name, ())]
         audited = [each for each in audited if not request.tenants or each[0].tenant in request.tenants]
-        events = _with_backlog(verdicts(traces, audited), plain[asked], backlog)
-        judged = [lateness.added_to(each, traces) for each in events] or [
-            _absent(installation, request, notes)
-        ]
+        events = _with_backlog(verdicts(traces, audited), plain[asked], waiting)
+        judged = [with_lateness(each, traces) for each in events] or [_absent(installation, request, notes)]
         trails.append(Trail(id=asked, traces=tuple(traces), events=tuple(judged)))
     return Trails(trails=tuple(trails), notes=tuple(notes))
 
@@ -66,6 +64,25 @@ def trace_job(run: "Run") -> dict[str, Any]:
     found = find_trails(run.installation, request, lambda done, total: run.report(done, total, {}), run.check)
     save_result(run, encode(found).encode())
     return {"ids": len(found.trails), "with_traces": sum(bool(each.traces) for each in found.trails)}
+
+
+def _in_kafka(
+    config: Config, names: Collection[str], tenants: Collection[str]
+) -> tuple[_Waiting, str | None]:
+    if not config.traces_kafka:
+        return {}, None
+    from tidegate.tracker.backlog import search_backlog  # loading a client takes longer than most searches
+
+    backlog = search_backlog(config, names, tenants)
+    return backlog.found, backlog.gap
+
+
+def _lateness(config: Config) -> Callable[[Verdict, Sequence[Trace]], Verdict]:
+    if not config.virtual_clusters:
+        return lambda verdict, _: verdict
+    from tidegate.tracker.lateness import Lateness
+
+    return Lateness(config).added_to
 
 
 def _traces(
@@ -119,8 +136,8 @@ def _narrowed(traces: Sequence[Trace], request: TrailRequest, template: str) -> 
     ]
 
 
-def _with_backlog(events: list[Verdict], names: Collection[str], backlog: Backlog) -> list[Verdict]:
-    waiting = {each.position: each for name in names for each in backlog.found.get(name, ())}
+def _with_backlog(events: list[Verdict], names: Collection[str], backlog: _Waiting) -> list[Verdict]:
+    waiting = {each.position: each for name in names for each in backlog.get(name, ())}
     kept = []
     for each in events:
         if (there := waiting.pop(each.position, None)) and each.code in ("last_seen", "missing"):

@@ -66,7 +66,7 @@ def test_the_scheduled_audit_finds_and_repairs_by_itself_and_shows_as_metrics_an
     wait_for(lambda: not site.status().plan.alerts)
     (trace,) = site.json("trace", "2", status=0)["traces"]
     assert (trace["offset"], trace["attempt"]) == (2, 2)
-    assert [each["outcome"] for each in site.json("trace", "lost")["traces"]][::2] == ["logged", "handled"]
+    assert [each["outcome"] for each in site.json("trace", "lost")["traces"]] == ["logged", "sent", "handled"]
 
 
 def test_what_was_sent_again_is_in_flight_until_the_consumer_passes_it_and_attempts_are_capped(
@@ -115,7 +115,6 @@ def test_nothing_is_sent_again_while_the_traces_may_be_elsewhere(site, kafka, co
     site.admin.commit(site.group, {(topic, 0): 0})
     site.json("audit", status=0)
     site.admin.commit(site.group, {(topic, 0): 2})
-    site.json("audit")
     assert figures(site.json("audit", status=3)) == {"received": 2, "in_flight": 2, "unverifiable": 2}
     passed_over(site, topic, [3])
     report = site.json("audit", status=3)

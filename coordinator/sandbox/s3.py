@@ -1,42 +1,53 @@
+"""A real S3 server, MinIO, on loopback."""
+
 import uuid
+from pathlib import Path
+from typing import Any
 
 import boto3
 import requests
 
 from coordinator.sandbox.process import NO_CLOUD, Background
+from tidegate.agent.warden import Warden
 from tidegate.downloads.conda import conda_prefix
 from tidegate.model.connections import AwsSettings
 
 
 class S3Server:
-    """MinIO."""
-
-    def __init__(self, folder, port):
+    def __init__(self, folder: Path, port: int) -> None:
         self.folder, self.url = folder, f"http://127.0.0.1:{port}"
-        self.aws = AwsSettings(endpoint_url=self.url, timeout="2s")
+        self.aws = AwsSettings(endpoint_url=self.url, timeout=2.0)
 
-    def start(self, warden):
+    def start(self, warden: Warden) -> Background:
         quiet = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
         login = {
             "MINIO_ROOT_USER": NO_CLOUD["AWS_ACCESS_KEY_ID"],
             "MINIO_ROOT_PASSWORD": NO_CLOUD["AWS_SECRET_ACCESS_KEY"],
         }
         program = conda_prefix("minio-server") / "bin" / "minio"
-        command = [program, "server", "data", "--address", self.url[7:], "--certs-dir", "certs"]
+        command: list[str | Path] = [
+            program,
+            "server",
+            "data",
+            "--address",
+            self.url[7:],
+            "--certs-dir",
+            "certs",
+        ]
         return Background.start("minio", command, self.folder, warden, quiet | login)
 
-    def ready(self):
+    def ready(self) -> bool:
         try:
             return requests.get(f"{self.url}/minio/health/cluster", timeout=2).ok
         except OSError:
             return False
 
-    def client(self):
+    def client(self) -> Any:
         return boto3.client("s3", endpoint_url=self.url)
 
-    def create_bucket(self):
+    def create_bucket(self) -> str:
         self.client().create_bucket(Bucket=(name := f"b{uuid.uuid4().hex[:12]}"))
         return name
 
-    def keys(self, bucket):
+    def keys(self, bucket: str) -> list[str]:
         return [each["Key"] for each in self.client().list_objects_v2(Bucket=bucket).get("Contents", ())]
