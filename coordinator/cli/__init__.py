@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
+import io
 import sys
 from typing import Annotated, NoReturn
 
@@ -79,6 +80,8 @@ def _before_any_command(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # an id can hold what the terminal's encoding cannot
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="tidegate")
     except TidegateError as error:

@@ -1,5 +1,6 @@
 """A writer's shipper. It runs until its standard input ends, and then uploads what is left."""
 
+import os
 import sys
 import threading
 from pathlib import Path
@@ -16,7 +17,8 @@ def main(folder: str, storage: str, endpoint_url: str) -> None:
     orphaned = threading.Event()
 
     def watch() -> None:
-        sys.stdin.buffer.read()
+        while os.read(0, 1024):  # a buffered read would hold a lock that Python needs in order to exit
+            pass
         orphaned.set()
 
     threading.Thread(target=watch, daemon=True).start()

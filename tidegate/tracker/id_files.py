@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from tidegate.errors import InputError, likely_fix
 
 LARGEST_FILE, MOST_IDS = 32 * 2**20, 100_000
+TITLE_LINES = 6
 # Such as id, order_id, Order ID, orderId, primary key. Not paid, and not id-7.
 _HEADING = re.compile(r"(?i:(?:.*[\W_])?(?:ids?|keys?|pk|uuid))|[A-Za-z]+I[Dd]")
 
@@ -25,8 +26,10 @@ def read_ids(text: str, source: str, columns: Sequence[str] = ()) -> IdFile:
     if "\0" in text:
         raise InputError(f"{source} is not text. Give one id on each line, or a CSV file.")
     text = text.replace("\ufeff", "").rstrip("\x1a")
+    text = re.sub(r"(?m)^(?:```|# ).*\n?", "", text)  # as pasted from a chat, and comments
     rows = _json_rows(text) or _csv_rows(text, source)
     rows = [row for row in ([cell.strip() for cell in row] for row in rows) if any(row)]
+    rows = _without_titles(rows, columns)
     heading = rows[0] if rows and (columns or any(map(_HEADING.fullmatch, rows[0]))) else []
     if heading:
         chosen = _chosen(heading, columns, source)
@@ -40,6 +43,17 @@ def read_ids(text: str, source: str, columns: Sequence[str] = ()) -> IdFile:
     if not ids:
         raise InputError(f"{source} holds no ids.")
     return IdFile(ids, heading)
+
+
+def _without_titles(rows: list[list[str]], columns: Sequence[str]) -> list[list[str]]:
+    """An export can have a few lines above its heading."""
+    wanted = {each.casefold() for each in columns}
+    for number, row in enumerate(rows[:TITLE_LINES]):
+        if wanted <= {each.casefold() for each in row} and (wanted or any(map(_HEADING.fullmatch, row))):
+            # In a plain list, a line above it is an id unless it reads like words.
+            narrower = all(sum(map(bool, each)) < len(row) or " " in each[0] for each in rows[:number])
+            return rows[number:] if wanted or narrower else rows
+    return rows
 
 
 def _chosen(heading: list[str], columns: Sequence[str], source: str) -> list[int]:
@@ -66,9 +80,10 @@ def _composite(parts: Sequence[str]) -> str:
 def _csv_rows(text: str, source: str) -> list[list[str]]:
     text = re.sub(r"\A\s*sep=.[\r\n]+", "", text)  # Excel's hint
     lines = [each for each in re.split(r"[\r\n]+", text[:100_000]) if each.strip()][:20]
-    # A separator is in every line. Where none is, each line is one id, whatever it holds.
+    # A separator is in every line below any title. Where none is, each line is one id, whatever it holds.
     bare = [re.sub(r'"[^"]*"', "", each) for each in lines]
-    separator = next((mark for mark in "\t;," if all(mark in each for each in bare)), "\0")
+    body = bare[min(TITLE_LINES, max(len(bare) - 2, 0)) :]
+    separator = next((mark for mark in "\t;," if all(mark in each for each in body)), "\0")
     try:
         return list(
             csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=True)

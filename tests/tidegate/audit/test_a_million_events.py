@@ -16,7 +16,7 @@ from tidegate.stores.database import Database
 from tidegate.stores.ledger import Ledger, Owner
 
 EVENTS, PARTITIONS, SLOW = 1_000_000, 2, 600
-LOST = range(700_000, 700_300, 3)
+LOST = range(850_000, 850_300, 3)
 SKIPPED = range(900_001, 903_001, 2)  # all in partition 1
 DELETED = range(5, 500_000, 2500)
 DROPPED, PARKED, DISCARDED, SUPERSEDING = (range(first, 800_000, 10_000) for first in (11, 12, 13, 14))

@@ -210,6 +210,15 @@ def test_a_disk_that_cannot_be_written_never_fails_the_caller_and_recording_resu
     assert ask(tmp_path, "SELECT id FROM traces") == [("kept",)]
 
 
+def test_a_shipper_that_finds_another_at_work_leaves_quietly(tmp_path):
+    with Recorder(tmp_path, flush_interval=0.05) as recorder:
+        recorder.record("a", "s", "handled")
+        wait_for(lambda: is_locked(spool_in(tmp_path).lock))
+        command = [sys.executable, "-m", "tidegate.spool", spool_in(tmp_path).path, tmp_path, ""]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as second:
+            assert second.wait(60) == 0
+
+
 def test_importing_it_loads_nothing_heavy():
     listing = "import json, sys, tidegate; print(json.dumps(sorted(sys.modules)))"
     loaded = json.loads(

@@ -92,6 +92,8 @@ def test_a_late_event_gets_the_change_before_it_and_those_while_it_waited():
         ('Order ID\n"a,b"\n"c"\n', [], ["a,b", "c"]),
         ("sep=;\nshop_id;orderId;\nacme;7;\n;;\n", [], ['["acme","7"]']),
         ("acme\t7\nacme\t8", [], ['["acme","7"]', '["acme","8"]']),
+        ("Late orders\n# 5 January\n\nshop_id,order_id\nacme,7\n", [], ['["acme","7"]']),
+        ("```\na\nkey\n```\n", [], ["a", "key"]),
         ("name,id,total\nx,7,1\n", [], ["7"]),
         ("Shop,Number,total\nacme,7,1\n", ["number", "Shop"], ['["7","acme"]']),
         ('[1.10, "b", ["acme", 7]]', [], ["1.10", "b", '["acme","7"]']),
