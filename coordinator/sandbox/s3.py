@@ -16,7 +16,7 @@ from tidegate.model.connections import AwsSettings
 class S3Server:
     def __init__(self, folder: Path, port: int) -> None:
         self.folder, self.url = folder, f"http://127.0.0.1:{port}"
-        self.aws = AwsSettings(endpoint_url=self.url, timeout=2.0)
+        self.aws = AwsSettings.model_validate({"endpoint_url": self.url, "timeout": "2s"})
 
     def start(self, warden: Warden) -> Background:
         quiet = dict.fromkeys(("MINIO_UPDATE", "MINIO_BROWSER", "MINIO_CALLHOME_ENABLE"), "off")
