@@ -19,13 +19,16 @@ _QUICK_DEPTH = 3
 _MARK = uuid.uuid4().hex  # text that no event holds
 _SPACE = r"[ \t\r\n]*"
 # Spelled out and greedy, Java matches this from a bit table. A range or a negation takes three times as long.
-_ASCII = "(?>[" + "".join(f"\\x{code:02x}" for code in range(0x20, 0x80) if chr(code) not in '"\\') + "]*)"
+# Each stands as itself where it can, because for every row Spark compares the whole pattern with the last.
+_PLAIN = (chr(code) for code in range(0x20, 0x80) if chr(code) not in '"\\')
+_ASCII = "(?>[" + "".join(f"\\{each}" if each in "[]^-&" else each for each in _PLAIN) + "]*)"
 _BEYOND_ASCII = r"[^\x00-\x7f]++"
 _PAIR = r"\\u[dD][89abAB]\p{XDigit}{2}\\u[dD][c-fC-F]\p{XDigit}{2}"
 _ESCAPE = rf'\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])\p{{XDigit}}{{4}}|{_PAIR}'
 _STRING = rf'"{_ASCII}(?:"|(?:(?:{_ESCAPE}|{_BEYOND_ASCII}){_ASCII})++")'
 _NAME = rf"{_ASCII}(?:{_BEYOND_ASCII}{_ASCII})*+"
-_SCALAR = rf"{_STRING}|-?+(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null"
+_NOT_A_STRING = r"-?+(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null"
+_SCALAR = f"{_STRING}|{_NOT_A_STRING}"
 _ANY_STRING = r'"(?:[^"\\]++|\\.)*+"'
 _NO_LONE_SURROGATE = rf"^(?:[^\\]++|{_PAIR}|\\(?!u[dD][89a-fA-F]).)*+\z"
 _END = FIELD + VALUE
@@ -52,6 +55,10 @@ _CHECKED_MEMBER = (
     rf'\G(?:(?:,(?<!^,)|^{_SPACE}\{{){_SPACE}"({_NAME})"{_SPACE}:{_SPACE}((?>{_strict_value(_QUICK_DEPTH)}))'
     rf"|(?!^){_SPACE}\}}{_SPACE}\z)"
 )
+# Compact, with no nesting and no escapes. As no string starts with a colon or ends with a comma, every
+# `,"` and `":` in it lies between members.
+_BARE_STRING = rf'"(?!:){_ASCII}(?<!,)"'
+_FLAT = rf"\A\{{(?:{_BARE_STRING}:(?>{_BARE_STRING}|{_NOT_A_STRING})(?:,(?!\}})|(?=\}})))++\}}\z"
 _MEMBER = (
     rf'\G\s*+(?:[,{{]\s*+"((?:[^"\\]++|\\.)*+)"\s*+:\s*+({_ANY_STRING}|{_brackets(DEEPEST)}|[-+.\w]++)'
     r"|\{?\s*+\}\s*+\z)"
@@ -72,6 +79,13 @@ def _members(text: Column, pattern: str) -> Column:
         return sql.when(own.endswith(_END), trimmed.cast("string"))
 
     return bind(found, complete)
+
+
+def parse_flat(data: Column) -> Column:
+    """What `parse` gives, at half its cost, for the bytes of the simplest events. Null for any other."""
+    inside = sql.substring(data, 2, sql.octet_length(data) - 2)
+    members = sql.replace(sql.concat(sql.lit(b","), inside).cast("string"), sql.lit(',"'), sql.lit(FIELD))
+    return sql.when(data.cast("string").rlike(_FLAT), sql.replace(members, sql.lit('":'), sql.lit(VALUE)))
 
 
 def parse(text: Column) -> Column:

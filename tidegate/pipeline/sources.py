@@ -33,7 +33,7 @@ def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0
         "offset": sql.coalesce(_carried(2).cast("bigint"), "offset"),
         "timestamp": sql.coalesce(sql.timestamp_micros(_carried(3).cast("bigint")), "timestamp"),
         "attempt": sql.coalesce(_carried(4).cast("int"), sql.lit(1)),
-        "previous": sql.nullif(_carried(5), sql.lit("")),
+        "previous": _carried(5),
     }
 
     def step(records: DataFrame) -> DataFrame:
@@ -41,19 +41,18 @@ def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0
             records = records.where(
                 f"java_method('java.lang.Thread', 'sleep', {round(wait_per_event * 1000)}L) = 'null'"
             )
-        return records.withColumn("carrier", _carrier()).withColumns(added).select(*RECORD_COLUMNS)
+        return records.withColumns(added).select(*RECORD_COLUMNS)
 
     return step
 
 
-def _carrier() -> Column:
-    """The header of an event that an audit has sent again. It is null for any other."""
-    ours = sql.get(sql.filter("headers", lambda each: each.key == carrier.HEADER), 0)["value"]
-    return sql.nullif(sql.regexp_extract(ours.cast("string"), rf"\A{carrier.PATTERN}\z", 0), sql.lit(""))
-
-
 def _carried(part: int) -> Column:
-    return sql.regexp_extract("carrier", carrier.PATTERN, part)
+    """From the header of an event that an audit has sent again. It is null for any other."""
+    ours = sql.get(sql.filter("headers", lambda each: each.key == carrier.HEADER), 0)["value"]
+    found = sql.regexp_extract(ours.cast("string"), rf"\A{carrier.PATTERN}\z", part)
+    return sql.when(
+        sql.array_contains(sql.col("headers.key"), carrier.HEADER), sql.nullif(found, sql.lit(""))
+    )
 
 
 def _by_topic(values: Mapping[str, str]) -> Column:

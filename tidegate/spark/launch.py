@@ -36,6 +36,10 @@ DEFAULTS = {
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
     "spark.redaction.regex": "(?i)secret|password|token|access[.]?key|jaas|keystore",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # it doubles the time that a plan takes to build
+    # A task frees and takes the same large buffers again. Giving them back between is a third of its time.
+    "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
+    "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
+    "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**28),
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import random
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.events import ID_CASES, change
+from tidegate.model.carrier import HEADER, Carried
 from tidegate.model.pipelines import Pipeline
 from tidegate.pipeline import fields
 from tidegate.pipeline.ingestion.stage import ingestion
@@ -307,3 +309,51 @@ def test_a_mongodb_update_with_no_full_document_changes_and_removes_its_fields(d
             **nested,
         }
     }
+
+
+def test_the_short_cut_for_flat_events_gives_what_the_full_parser_does(local_spark):
+    chance = random.Random(1)
+    strings = [
+        '""',
+        '"a"',
+        '","',
+        '":"',
+        '"a,"',
+        '":a"',
+        '",:"',
+        '"a:b,c"',
+        '"[]^-&}{"',
+        '"\\""',
+        '"é"',
+        '"\t"',
+    ]
+    values = [*strings, "0", "-1.5e3", "01", "1.", "true", "nul", "null", "{}", "[1]", ""]
+
+    def event():
+        members = (f"{chance.choice(strings)}:{chance.choice(values)}" for _ in range(chance.randrange(3)))
+        return "{" + ",".join(members) + chance.choice(["}"] * 6 + [",}", "", "}x", "}\n"])
+
+    events = local_spark.createDataFrame([(event().encode(),) for _ in range(4000)], "data binary")
+    both = events.select(fields.parse_flat(events.data), fields.parse(events.data.cast("string"))).collect()
+    taken = [(flat, full) for flat, full in both if flat is not None]
+    assert 100 < len(taken) < sum(full is not None for _, full in both)
+    assert [pair for pair in taken if pair[0] != pair[1]] == []
+
+
+def test_an_event_that_an_audit_sent_again_keeps_its_first_position(local_spark):
+    headers = [
+        None,
+        [("other", b"1"), Carried(3, 5, 7 * 10**6, 2, "loaded").header()],
+        [Carried(0, 0, 0, 4).header()],
+        [(HEADER, b"1:junk\xff")],
+        [(HEADER, None)],
+    ]
+    records = local_spark.createDataFrame(
+        [("acme.a", 1, 90, datetime.fromtimestamp(100, UTC), None, b"{}", each) for each in headers],
+        "topic string, partition int, offset long, timestamp timestamp, key binary, value binary, "
+        "headers array<struct<key: string, value: binary>>",
+    )
+    found = from_kafka(["acme.a"], "{tenant}.{destination}")(records)
+    rows = found.selectExpr("partition", "offset", "unix_seconds(timestamp)", "attempt", "previous").collect()
+    usual = (1, 90, 100, 1, None)
+    assert list(map(tuple, rows)) == [usual, (3, 5, 7, 2, "loaded"), (0, 0, 0, 4, None), usual, usual]

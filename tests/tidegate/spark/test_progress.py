@@ -47,11 +47,11 @@ def test_a_real_slowdown_is_followed():
     ("executors", "speed", "offsets"), [(2, 100, 3600), (0, 100, 1800), (2, None, 2 * FIRST_BATCH)]
 )
 def test_a_batch_is_capped_at_a_third_of_the_delay(executors, speed, offsets):
-    assert pace_for(executors, 1, speed, batch_overhead=2, max_delay=60).most_offsets == offsets
+    assert pace_for(executors, 1, speed, batch_overhead=2, max_delay=60, batch_age=60).most_offsets == offsets
 
 
 @pytest.mark.parametrize(
     ("executors", "speed", "restarts"), [(2, 120, False), (2, 200, True), (3, 100, True)]
 )
 def test_only_a_real_change_of_pace_restarts_the_query(executors, speed, restarts):
-    assert pace_for(executors, 1, speed, 2, 60).outdates(pace_for(2, 1, 100, 2, 60)) is restarts
+    assert pace_for(executors, 1, speed, 2, 60, 60).outdates(pace_for(2, 1, 100, 2, 60, 60)) is restarts

@@ -29,6 +29,7 @@ def ingestion(pipeline: Pipeline, *, needs_ids: bool) -> list[Step]:
 def _parse(pipeline: Pipeline) -> list[Step]:
     text = sql.col("value").cast("string")
     tombstone = text.isNull() if pipeline.format == "json" else text.isNull() | text.rlike(r"^\s*null\s*$")
+    flat = [fields.parse_flat(sql.col("value"))] if pipeline.format == "json" else []
     unreadable = (
         sql.when(tombstone, str(Verdict(DROPPED, INGESTION, detail="tombstone")))
         .when(~sql.is_valid_utf8(text), parked(INGESTION, INVALID_UTF8, "It is not UTF-8."))
@@ -39,7 +40,7 @@ def _parse(pipeline: Pipeline) -> list[Step]:
         .otherwise(parked(INGESTION, TOO_DEEP, f"It is nested more than {fields.DEEPEST} deep."))
     )
     return [
-        setting(fields=sql.when(sql.is_valid_utf8(text), fields.parse(text))),
+        setting(fields=sql.coalesce(*flat, sql.when(sql.is_valid_utf8(text), fields.parse(text)))),
         setting(verdict=sql.when(sql.col("fields").isNull(), unreadable)),
     ]
 
@@ -93,37 +94,36 @@ def _describe(pipeline: Pipeline, needs_ids: bool) -> list[Step]:
             given_version=_field(pipeline.version),
             given_time=_field(pipeline.time),
         ),
-        setting(
-            known_id=known_id,
-            bad_name=(name == "") | (sql.length(name) > LONGEST_NAME) | name.contains("\0"),
-            row_version=row_version if pipeline.version else sql.lit(None).cast("string"),
-            row_time=row_time if pipeline.time else sql.lit(None).cast("timestamp"),
-        ),
     ]
+    if pipeline.version or pipeline.time:  # each step copies every event, so most pipelines have none here
+        steps.append(setting(row_version=row_version, row_time=row_time))
+    row_version = sql.col("row_version") if pipeline.version else sql.lit(None).cast("string")
+    row_time = sql.col("row_time") if pipeline.time else sql.lit(None).cast("timestamp")
+    bad_name = (name == "") | (sql.length(name) > LONGEST_NAME) | name.contains("\0")
     position = sql.concat_ws(":", "topic", "partition", "offset")
     described = setting(
-        verdict=judging(*_faults(pipeline, needs_ids)),
-        id=sql.coalesce("known_id", sql.when(sql.is_valid_utf8(key) & (key != ""), key), position),
-        event_name=sql.coalesce(sql.when(~sql.col("bad_name"), name), "default_name"),
-        version=sql.concat_ws("-", "row_version", "own_version"),
-        time=sql.coalesce("row_time", "own_time", "timestamp"),
+        verdict=judging(*_faults(pipeline, known_id.isNull() if needs_ids else None, bad_name)),
+        id=sql.coalesce(known_id, sql.when(sql.is_valid_utf8(key) & (key != ""), key), position),
+        event_name=sql.coalesce(sql.when(~bad_name, name), "default_name"),
+        version=sql.concat_ws("-", row_version, "own_version"),
+        time=sql.coalesce(row_time, "own_time", "timestamp"),
         fields=sql.when(sql.col("operation") == "delete", "").otherwise(sql.col("fields")),
     )
     return [*steps, described]
 
 
-def _faults(pipeline: Pipeline, needs_ids: bool) -> list[tuple[Column, str]]:
+def _faults(pipeline: Pipeline, lacks_id: Column | None, bad_name: Column) -> list[tuple[Column, str]]:
     def fault(condition: Column, error_type: str, detail: str) -> None:
         found.append((condition, parked(INGESTION, error_type, detail)))
 
     found: list[tuple[Column, str]] = []
-    if needs_ids and (pipeline.id or pipeline.format != "json"):
-        fault(sql.col("known_id").isNull(), "missing_id", f"It has no {', '.join(pipeline.id) or 'key'}.")
+    if lacks_id is not None and (pipeline.id or pipeline.format != "json"):
+        fault(lacks_id, "missing_id", f"It has no {', '.join(pipeline.id) or 'key'}.")
     if pipeline.event_name:
         unnamed = sql.coalesce("given_name", "own_name").isNull()
         fault(unnamed, "missing_event_name", f"It has no {pipeline.event_name}.")
     fault(
-        sql.col("bad_name"),
+        bad_name,
         "invalid_event_name",
         f"Its name is empty, has a NUL or is over {LONGEST_NAME} long.",
     )
