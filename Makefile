@@ -22,7 +22,7 @@ test-spanner: $(INSTALLED)
 	$(BIN)/pytest -m spanner
 
 bench: $(INSTALLED)
-	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|simulation|live_sizing" >&2; exit 2; }
+	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|simulation|live_sizing" >&2; exit 2; }
 	$(BIN)/python -m benchmarks.$(NAME)
 
 lint: $(INSTALLED)

@@ -55,6 +55,7 @@ def examine(installation: Installation, show: Callable[[float], None]) -> list[F
         "ledger": _ledger(installation),
         "storage": _storage(installation),
         **{f"pipeline {name}": _pipeline(installation, name) for name in config.pipelines},
+        "ingestion": _ingestion(installation),
         "this machine": _machine(installation),
         **{f"region {name}": _region(own) for name, own in config.regions.items()},
     }
@@ -270,6 +271,32 @@ def _pipeline(installation: Installation, name: str) -> Verdicts:
     for url, target in {each.url: each for each in targets}.items():
         problem = problem_with(target)
         yield ("failed", problem) if problem else ("ok", f"{url} takes writes.")
+
+
+def _ingestion(installation: Installation) -> Verdicts:
+    """It reads no source, since a first page can be much work for one."""
+    from metrics.job_waits import query_waits
+    from tidegate.connectors.registry import connector_for
+
+    config, problems = installation.config, set()
+    for name in config.sources:
+        try:
+            connector_for(installation, name)
+        except TidegateError as error:
+            problems.add(str(error))
+    yield from (("failed", each) for each in sorted(problems)[:10])
+    if config.sources and not problems:
+        yield (
+            "ok",
+            f"The settings of {say_count(len(config.sources), 'source')} are valid. "
+            "`tidegate sources try` reads one.",
+        )
+    for name, own in config.worker_pools.items():
+        if own.wait_query:
+            yield (
+                "ok",
+                f"The query of {name} gives {len(query_waits(name, own.wait_query)):,} series.",
+            )
 
 
 def _machine(installation: Installation) -> Verdicts:

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -20,12 +20,14 @@ from coordinator.sizing.memory import Memory
 from coordinator.tenancy.rosters import tidied
 from coordinator.views.text import progress
 from metrics.fleet import read_fleet
+from metrics.job_waits import WaitMonitor
 from tidegate.errors import InputError, ServiceError, likely_fix
 from tidegate.installation import Installation
 from tidegate.model.config import Config
 from tidegate.model.plan import Plan
 from tidegate.model.reports import Fleet, Machine, PoolReport
 from tidegate.model.thresholds import ThresholdSet
+from tidegate.model.waits import Waits
 from tidegate.stores.consul import Consul
 
 log = logging.getLogger(__name__)
@@ -36,9 +38,10 @@ READ_EVERY = 1.0
 def plan_from_readings(config: Config, path: Path) -> Plan:
     thresholds = config.thresholds()
     memories: Mapping[str, Memory] = {}
+    plan = Plan(time=0)
     with progress(f"Reading {path.name}") as show:
         for reading, done in read_readings(path):
-            plan, memories = decide(reading, thresholds, memories)
+            plan, memories = decide(reading, thresholds, memories, earlier=plan)
             show(done)
     return plan
 
@@ -78,8 +81,8 @@ def plan_for_config(installation: Installation, seconds: float) -> Plan:
             rosters=tidied(in_force.rosters, config) if in_force else {},
             overrides=overrides.current(in_force, now),
         )
-    with closing(LagWatcher(config)) as kafka:
-        plan = _watch(kafka, config, keeper.current, seen, memories, seconds)
+    with closing(LagWatcher(config)) as kafka, closing(WaitMonitor(installation)) as monitor:
+        plan = _watch(kafka, config, keeper.current, seen, memories, seconds, monitor.read)
     return replace(plan, alerts=(*keeper.alerts(), *overrides.alerts(), *plan.alerts))
 
 
@@ -100,13 +103,14 @@ def _watch(
     seen: Observation,
     memories: Mapping[str, Memory],
     seconds: float,
+    waits: Callable[[], Mapping[str, Waits | str]] = dict,
 ) -> Plan:
     readings = max(round(seconds / READ_EVERY), 1) + 1
     with progress("Watching the lag") as show:
         for number in range(readings):
             time.sleep(READ_EVERY if number else 0)
-            plan, memories = plan_round(
-                config, replace(seen, lags=kafka.read_or_fail(seen.rosters)), thresholds, memories
-            )
+            seen = replace(seen, waits=waits(), lags=kafka.read_or_fail(seen.rosters))
+            plan, memories = plan_round(config, seen, thresholds, memories)
+            seen = replace(seen, earlier=plan)
             show((number + 1) / readings)
     return plan

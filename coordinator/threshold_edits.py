@@ -34,10 +34,11 @@ def with_assignments(current: ThresholdSet, assignments: Sequence[str]) -> Thres
             section = data["budget"]
         elif name in current.virtual_clusters:
             section = data["virtual_clusters"][name]
+        elif (pool := owner.removeprefix("worker_pools.")) in current.worker_pools:
+            section = data["worker_pools"][pool]
         else:
-            raise InputError(
-                f"{key}: there is no virtual cluster '{name}'. {likely_fix(name, current.virtual_clusters)}"
-            )
+            known = (*current.virtual_clusters, *current.worker_pools)
+            raise InputError(f"{key}: there is no virtual cluster '{name}'. {likely_fix(name, known)}")
         if value.lower() in ("", "null", "none") and setting in section:
             del section[setting]
         else:

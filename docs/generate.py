@@ -11,9 +11,10 @@ from tidegate.model.audit import AuditSummary, Books, OpenCount
 from tidegate.model.config import Config
 from tidegate.model.documents import section_in
 from tidegate.model.fields import Secret
-from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
+from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan, WorkerPoolPlan
 from tidegate.model.reports import NodeReport, ServiceReport
 from tidegate.model.status import Status
+from tidegate.model.waits import CrewReport, IngestionReport
 
 _HOLDERS: dict[Any, str] = {dict: ".NAME", tuple: "[]"}
 NOTICE = "<!-- Written by docs/generate.py. Change the code, then run `make reference`. -->"
@@ -70,13 +71,22 @@ def metrics_page() -> str:
         ("running", "lag", "delay", "arrival_rate", "handled_rate", "speed"), 1
     )
     own = VirtualClusterPlan(consumers=1, max_delay=1, alerts=(Reason("", ""),), **figures)
-    node = NodeReport(units=1, virtual_clusters={"main": ServiceReport()})
+    node = NodeReport(
+        units=1,
+        virtual_clusters={"main": ServiceReport()},
+        ingestion=IngestionReport(crews={"w": CrewReport(preset=1, workers=1)}),
+    )
+    workers = WorkerPoolPlan(
+        units=1, max_wait=1, wait=1, waiting=1, by_connector={"c": 1}, by_tenant={"t": 1}
+    )
     missing = OpenCount(tenant="", pipeline="", cause="skipped", action="reported", events=1)
     audit = AuditSummary(time=0, books={"main": Books()}, open=(missing,))
     exposition = Exposition()
     exposition.follow_status(
         lambda: Status(
-            plan=Plan(time=0, virtual_clusters={"main": own}, pools={"p": PoolPlan()}),
+            plan=Plan(
+                time=0, virtual_clusters={"main": own}, pools={"p": PoolPlan()}, worker_pools={"w": workers}
+            ),
             nodes={"a": node},
             audits={"daily": audit},
         )

@@ -38,6 +38,14 @@ RECORDER: Table = {
     "recorder_waiting_files": ("Trace files that are not yet uploaded.", "waiting_files"),
     "recorder_waiting_bytes": ("Their size.", "waiting_bytes"),
 }
+WORKER_POOL: Table = {
+    "job_wait_seconds": ("The longest wait, of the jobs that could run or have just started.", "wait"),
+    "job_max_wait_seconds": ("The wait to keep.", "max_wait"),
+    "jobs_waiting": ("Ingestion jobs that could run, and have no worker.", "waiting"),
+    "workers": ("Ingestion workers on all nodes.", "workers"),
+    "workers_busy": ("Those that run a job.", "busy"),
+    "worker_units_wanted": ("Units of nodes in the plan.", "units"),
+}
 AUDIT: Table = {
     "audit_timestamp_seconds": ("When the last audit of this kind ended: recent, daily or manual.", "time"),
     "audit_repaired_events": ("Events that it put back.", "repaired"),
@@ -114,6 +122,7 @@ class _StatusCollector:
         yield from _fleet(status.plan or Plan(time=0))
         yield from _gauges(RECORDER, "node", recorders)
         yield from _audits(status.audits)
+        yield from _ingestion(status)
         yield GaugeMetricFamily(
             "tidegate_plan_version", "Version of the plan.", status.plan.version if status.plan else 0
         )
@@ -130,11 +139,9 @@ class _StatusCollector:
             ("", alert.code) for alert in (*status.alerts, *(status.plan.alerts if status.plan else ()))
         )
         raised.update((name, alert.code) for name, own in virtual_clusters.items() for alert in own.alerts)
-        raised.update(
-            ("", each.code)
-            for own in (status.plan.pools if status.plan else {}).values()
-            for each in own.alerts
-        )
+        plan = status.plan or Plan(time=0)
+        raised.update(("", each.code) for own in plan.pools.values() for each in own.alerts)
+        raised.update(("", each.code) for own in plan.worker_pools.values() for each in own.alerts)
         alerts = GaugeMetricFamily(
             "tidegate_alerts",
             "Alerts that are raised now. Those of the region and its pools have no virtual_cluster.",
@@ -163,6 +170,28 @@ def _fleet(plan: Plan) -> Iterator[Metric]:
     )
     away = sum(each.away is not None for own in plan.rosters.values() for each in own.standings.values())
     yield GaugeMetricFamily("tidegate_tenants_away", "Tenants that are served away from their home.", away)
+
+
+def _ingestion(status: Status) -> Iterator[Metric]:
+    pools = status.plan.worker_pools if status.plan else {}
+    yield from _gauges(WORKER_POOL, "worker_pool", pools)
+    for label in ("connector", "tenant"):
+        waits = GaugeMetricFamily(
+            f"tidegate_{label}_job_wait_seconds",
+            f"The longest wait, for the ten worst {label}s.",
+            labels=("worker_pool", label),
+        )
+        for name, own in pools.items():
+            for each, wait in getattr(own, f"by_{label}").items():
+                waits.add_metric((name, each), wait)
+        yield waits
+    workers = GaugeMetricFamily(
+        "tidegate_node_workers", "A node's ingestion workers.", labels=("node", "worker_pool")
+    )
+    for node, report in status.nodes.items():
+        for name, crew in report.ingestion.crews.items() if report.ingestion else ():
+            workers.add_metric((node, name), crew.workers)
+    yield workers
 
 
 def _audits(audits: Mapping[str, AuditSummary]) -> Iterator[Metric]:

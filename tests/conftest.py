@@ -6,12 +6,14 @@ from contextlib import closing, contextmanager
 from types import SimpleNamespace
 
 import pytest
+import requests
 from hypothesis import settings
 
 from coordinator.sandbox.consul import ConsulServer
 from coordinator.sandbox.kafka import KafkaServer
+from coordinator.sandbox.mongodb import MongoServer
 from coordinator.sandbox.postgresql import PostgreSQLServer
-from coordinator.sandbox.process import NO_CLOUD, accepts_connections, free_ports, stop
+from coordinator.sandbox.process import LOOPBACK, NO_CLOUD, Background, accepts_connections, free_ports, stop
 from coordinator.sandbox.s3 import S3Server
 from coordinator.sandbox.spark import SparkCluster
 from tests.support.aws import Moto
@@ -22,12 +24,13 @@ from tests.support.servers import Running
 from tests.support.site import Site
 from tests.support.trino import TrinoServer
 from tidegate.agent.warden import Warden
+from tidegate.downloads.conda import conda_prefix
 from tidegate.downloads.java import java_home
 from tidegate.spark.launch import local_session
 
 NEEDS_A_SERVER = {
     *("kafka", "consul", "postgresql", "own_kafka", "own_consul", "own_postgresql"),
-    *("spark", "java", "kubernetes", "moto", "s3", "trino"),
+    *("spark", "java", "kubernetes", "moto", "s3", "trino", "mongodb", "prometheus"),
 }
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
@@ -119,6 +122,25 @@ def own_postgresql(tmp_path, warden):
 def s3(tmp_path_factory, warden):
     with Running(S3Server(tmp_path_factory.mktemp("s3"), *free_ports(1)), warden) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def mongodb(tmp_path_factory, warden):
+    with Running(MongoServer(tmp_path_factory.mktemp("mongodb"), *free_ports(1)), warden) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def prometheus(tmp_path_factory, warden):
+    """Its URL. It scrapes nothing, and takes remote writes."""
+    folder, (port,) = tmp_path_factory.mktemp("prometheus"), free_ports(1)
+    (folder / "prometheus.yml").write_text("")
+    url, program = f"http://{LOOPBACK}:{port}", conda_prefix("prometheus") / "bin" / "prometheus"
+    command = [program, f"--web.listen-address={LOOPBACK}:{port}", "--web.enable-remote-write-receiver"]
+    server = Background.start("prometheus", command, folder, warden)
+    server.wait_until(lambda: accepts_connections(port) and requests.get(f"{url}/-/ready", timeout=10).ok)
+    yield url
+    stop([server], warden)
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,7 @@
 """A config file and a home folder: what every tidegate process starts from."""
 
 import os
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,7 +10,8 @@ from tidegate.files import read_text
 from tidegate.model.config import Config, VirtualCluster, Workload
 from tidegate.model.documents import Document, parse_yaml
 from tidegate.model.pipelines import LedgerSettings
-from tidegate.model.topics import Offshoot
+from tidegate.model.topics import TOPIC_NAME, Offshoot, tenant_of
+from tidegate.tracker.recorder import Recorder
 
 CONFIG_NAME = "tidegate.yaml"
 CONFIG_LIMIT = 2 * 2**20
@@ -29,6 +31,7 @@ class Installation:
         _check_nothing_is_shared(config, document)
         _check_pools(config, document)
         _check_pipelines(config, document)
+        _check_sources(config, document)
         return cls(config, config_file.absolute(), home, text)
 
     @classmethod
@@ -71,11 +74,24 @@ class Installation:
         """With the defaults each node keeps its own, and so cannot tell a lost event from another node's."""
         return bool(self.config.storage and self.config.ledger.url)
 
+    def recorder(self, node: str, virtual_cluster: str | None = None) -> Recorder:
+        traces = self.config.traces
+        return Recorder(
+            self.home,
+            storage=self.storage,
+            endpoint_url=self.config.aws.endpoint_url,
+            node=node,
+            virtual_cluster=virtual_cluster,
+            id_key=traces.id_key.reveal() if traces.id_key else None,
+            disk_budget=traces.disk_budget_mib * 2**20,
+        )
+
     def serving(self, offshoot: Offshoot | None) -> "Installation":
         return replace(self, config=self.config.with_offshoots([offshoot])) if offshoot else self
 
     def require_virtual_clusters(self) -> None:
-        if not self.config.virtual_clusters:
+        """Or worker pools, which are sized without any."""
+        if not (self.config.virtual_clusters or self.config.all_worker_pools):
             raise InputError(
                 f"{self.config_file}: virtual_clusters: there are none. Add one, as in "
                 "virtual_clusters: {main: {max_delay: 60s}}."
@@ -125,6 +141,31 @@ def _check_pipelines(config: Config, document: Document) -> None:
             raise document.error(
                 ("virtual_clusters", name, "consumer", "pipeline"),
                 f"'{pipeline}' is not in pipelines. {likely_fix(pipeline, config.pipelines)}",
+            )
+
+
+def _check_sources(config: Config, document: Document) -> None:
+    pools = config.all_worker_pools
+    for name in pools.keys() & {*config.virtual_clusters, *config.pools}:
+        raise document.error(
+            ("worker_pools", name), f"'{name}' also names a virtual cluster or a pool. Rename one."
+        )
+    for name, own in config.sources.items():
+        if own.worker_pool not in pools or pools[own.worker_pool].wait_query:
+            fix = (
+                "It has a queue of its own."
+                if own.worker_pool in pools
+                else likely_fix(own.worker_pool, pools)
+            )
+            raise document.error(
+                ("sources", name, "worker_pool"),
+                f"'{own.worker_pool}' is not a worker pool for sources. {fix}",
+            )
+        topic = config.topic_of(name)
+        if not re.fullmatch(TOPIC_NAME, topic) or tenant_of(topic, config.topic_template) != own.tenant:
+            raise document.error(
+                ("sources", name),
+                f"its topic, {topic}, would not be read as tenant {own.tenant}'s. Name it otherwise.",
             )
 
 

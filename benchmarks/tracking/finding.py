@@ -12,7 +12,9 @@ from benchmarks.report import Figure
 from coordinator.sandbox.process import TIDEGATE
 from tidegate import duck
 from tidegate.model.connections import AwsSettings
+from tidegate.model.pipelines import LedgerSettings
 from tidegate.model.tracking import DAY, TraceSettings
+from tidegate.stores.database import Database
 from tidegate.stores.storage import Storage
 from tidegate.tracker import layout
 from tidegate.tracker.compaction import Compaction
@@ -34,6 +36,7 @@ def measure(folder: Path) -> list[Figure]:
     Compaction(shelves, TraceSettings()).run(
         lambda done, total: _say(f"Compacting, step {done + 1} of {total}")
     )
+    Database(LedgerSettings(url=f"sqlite:///{folder}/home/ledger.db")).close()  # the command reads it, too
     sizes = [each.stat().st_size / 1e6 for each in (folder / "home").rglob(f"*{layout.SORTED}")]
     _say(f"It took {time.perf_counter() - began:.0f} s. The files, in MB: {sorted(map(round, sizes))}")
     with duck.connect(os.cpu_count() or 1) as database:

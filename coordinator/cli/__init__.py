@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
 import io
 import sys
 from typing import Annotated, NoReturn
@@ -19,13 +21,14 @@ from coordinator.cli import (
     sandbox,
     services,
     simulate,
+    sources,
     storage,
     tracing,
 )
 from coordinator.cli.options import command_group
 from tidegate.errors import TidegateError
 
-_OPTIONAL_PACKAGES = {"kubernetes", "psycopg", "py4j", "pyspark", "rattler", "simplejson"}
+_OPTIONAL_PACKAGES = {"kubernetes", "psycopg", "py4j", "pyspark", "rattler"}
 
 app = command_group("Keeps Kafka consumers within the delay you name, and traces every event.")
 for command in (
@@ -54,6 +57,7 @@ for command in (
     app.command()(command)
 app.add_typer(parked.app, name="parked")
 app.add_typer(mapping.app, name="mapping")
+app.add_typer(sources.app, name="sources")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(storage.app, name="storage")
 app.add_typer(config.app, name="config")
@@ -80,6 +84,9 @@ def _before_any_command(
 
 
 def main() -> None:
+    # Most of a short command is imports, which make many objects and no garbage.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # an id can hold what the terminal's encoding cannot
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -57,19 +57,23 @@ def status(
 
 
 def why(
-    name: Annotated[str, typer.Argument(help="A virtual cluster, a pool or a tenant.")],
+    name: Annotated[str, typer.Argument(help="A virtual cluster, a worker pool, a pool or a tenant.")],
     daemon: Daemon = None,
     config: ConfigFile = None,
     home: Home = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Explain a virtual cluster's or a pool's size."""
-    from coordinator.views.why import explain, explain_pool
+    from coordinator.views.why import explain, explain_pool, explain_workers
     from tidegate.model.codec import to_plain
 
     now = _status_reader(daemon, config, home)()
     if now.plan is None:
         raise TidegateError("There is no plan yet. Start the daemon with `tidegate run`.")
+    if workers := now.plan.worker_pools.get(name):
+        lines = explain_workers(name, workers, now.nodes)
+        about = {"worker_pool": name, **to_plain(workers), "explanation": lines}
+        return finish(output, about, "\n".join(lines), findings=bool(workers.alerts))
     if name not in now.plan.virtual_clusters:
         if pool := now.plan.pools.get(name):
             lines = explain_pool(name, pool, time.time())
@@ -80,7 +84,7 @@ def why(
                 findings=bool(pool.alerts),
             )
         if not (serving := [each for each, tenants in now.plan.tenants.items() if name in tenants]):
-            known = (*now.plan.virtual_clusters, *now.plan.pools)
+            known = (*now.plan.virtual_clusters, *now.plan.worker_pools, *now.plan.pools)
             raise InputError(f"The plan has no virtual cluster '{name}'. {likely_fix(name, known)}")
         name = serving[0]
     own, sentences = now.plan.virtual_clusters[name], explain(name, now.plan, now.alerts, time.time())

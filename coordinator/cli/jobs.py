@@ -66,12 +66,12 @@ def list_jobs(
         return
     from coordinator.views.jobs import jobs_view
     from tidegate.installation import Installation
-    from tidegate.jobs.kinds import KINDS
+    from tidegate.jobs.kinds import INGEST, KINDS
     from tidegate.model.codec import to_plain
     from tidegate.model.jobs import JobState
     from tidegate.stores.jobs import JobStore
 
-    for flag, given, known in (("state", state, get_args(JobState)), ("kind", kind, tuple(KINDS))):
+    for flag, given, known in (("state", state, get_args(JobState)), ("kind", kind, (*KINDS, INGEST))):
         for each in set(given or ()).difference(known):
             raise InputError(f"--{flag}: there is no {flag} '{each}'. {likely_fix(each, known)}")
     installation, jobs = Installation.find(config, home, needs_config=False), []
@@ -114,6 +114,8 @@ def retry(
     installation = Installation.find(config, home, needs_config=False)
     with ledger_of(installation) as database:
         job = JobStore(database).retry(job_id)
+        if job.source:
+            return finish(output, job, f"Job {job.id} is queued for the workers of pool {job.pool}.")
         if no_wait:
             return submit_only(installation, database, job, output)
         job = run_job(installation, database, job)

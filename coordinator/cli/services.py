@@ -58,6 +58,9 @@ def agent(
     node: Node = None,
     units: Units = None,
     zone: Annotated[str | None, typer.Option(metavar="NAME", help="Overrides node.zone.")] = None,
+    instance_type: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Overrides node.instance_type.")
+    ] = None,
     spark_worker: Annotated[
         bool, typer.Option("--spark-worker", help="Run a Spark worker here, and no processes.")
     ] = False,
@@ -66,7 +69,7 @@ def agent(
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Run a node's agent, which starts and stops consumers."""
+    """Run a node's agent, which starts and stops consumers and ingestion workers."""
     from tidegate.agent.node import run_agent
     from tidegate.installation import Installation
     from tidegate.signals import stop_on_signal
@@ -77,6 +80,7 @@ def agent(
         name=node,
         units=units,
         zone=zone,
+        instance_type=instance_type,
         spark_worker=spark_worker or None,
         ec2_metadata=ec2_metadata,
     )

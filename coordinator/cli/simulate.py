@@ -1,12 +1,17 @@
 """`tidegate simulate`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from coordinator.cli import trace_options as where
 from coordinator.cli.options import Format, Home, Output, finish
+from tidegate.errors import InputError
+
+if TYPE_CHECKING:
+    from coordinator.simulator.job_study import JobFlags
+    from coordinator.traces.source import TraceSource
 
 
 def _option(metavar: str, description: str, *flags: str) -> Any:
@@ -76,6 +81,21 @@ def simulate(
     flood_at: Annotated[
         str | None, _option("DURATION", "When it starts. By default, a third of the way in.")
     ] = None,
+    job_time: Annotated[
+        str | None, _option("DURATION", "The trace is of ingestion jobs, which each take this long.")
+    ] = None,
+    job_cpu: Annotated[
+        str, _option("SHARE", "With --job-time: how much of a core a running job takes.")
+    ] = "10%",
+    max_wait: Annotated[
+        str | None, _option("DURATION", "With --job-time: the wait to keep. 60s by default.")
+    ] = None,
+    node_units: Annotated[
+        int, typer.Option(metavar="N", min=1, max=1024, help="With --job-time: a node's cores.")
+    ] = 4,
+    node_workers: Annotated[
+        int | None, typer.Option(metavar="N", min=1, max=1024, help="With --job-time: its preset workers.")
+    ] = None,
     time_column: where.TimeColumn = None,
     value_column: where.ValueColumn = None,
     tenant_column: where.TenantColumn = None,
@@ -109,6 +129,54 @@ def simulate(
     from coordinator.views.simulation import simulation_view
     from tidegate.installation import Installation
     from tidegate.model.codec import to_plain
+
+    source = TraceSource(
+        file=trace,
+        time_column=time_column,
+        value_column=value_column,
+        tenant_column=tenant_column,
+        values=values,
+        step=step,
+        time_format=time_format,
+        time_zone=time_zone,
+        decimal=decimal,
+        gaps=gaps,
+        prometheus=prometheus,
+        query=query,
+        kafka=kafka,
+        topics=tuple(topics or ()),
+        properties=properties,
+        since=since,
+        until=until,
+    )
+    if job_time is not None:
+        from coordinator.simulator.job_study import JobFlags
+
+        for_consumers = (
+            rate,
+            max_delay,
+            config,
+            compare,
+            peer,
+            tune,
+            report,
+            groups,
+            outage,
+            partitions,
+            price,
+        )
+        if any(for_consumers) or max_consumers is not None or min_consumers is not None:
+            raise InputError("--job-time simulates ingestion, so the flags for consumers do not go with it.")
+        flags.check_positive("--scale", scale)
+        own: dict[str, Any] = {
+            "job_cpu": job_cpu,
+            "max_wait": max_wait,
+            "startup": startup,
+            "interval": interval,
+        }
+        return _simulate_jobs(
+            source, JobFlags(job_time=job_time, units=node_units, workers=node_workers, **own), scale, output
+        )
 
     # Flags are checked first, since reading a trace can take long.
     given = None
@@ -153,25 +221,6 @@ def simulate(
     if report:
         check_destination(report, inputs=(trace, config, properties))
 
-    source = TraceSource(
-        file=trace,
-        time_column=time_column,
-        value_column=value_column,
-        tenant_column=tenant_column,
-        values=values,
-        step=step,
-        time_format=time_format,
-        time_zone=time_zone,
-        decimal=decimal,
-        gaps=gaps,
-        prometheus=prometheus,
-        query=query,
-        kafka=kafka,
-        topics=tuple(topics or ()),
-        properties=properties,
-        since=since,
-        until=until,
-    )
     inputs = read_inputs(source, given, changes)
     scenario = Scenario(
         {name: load.times(scale) for name, load in inputs.loads.items()},
@@ -203,3 +252,15 @@ def simulate(
         write_report(study, report)
         typer.echo(f"Wrote {report}.", err=True)
     return finish(output, study.to_plain(), simulation_view(study), findings=not study.on_time)
+
+
+def _simulate_jobs(source: "TraceSource", given: "JobFlags", scale: float, output: Format) -> None:
+    from coordinator.simulator.job_study import study_jobs
+    from coordinator.traces.source import describe, read_trace
+    from coordinator.views.simulation import jobs_view
+    from tidegate.model.codec import to_plain
+
+    world = given.world()
+    results = study_jobs(trace := read_trace(source), world, scale)
+    value = {"seconds": trace.seconds, **to_plain(results["enhanced"]), "preset": to_plain(results["preset"])}
+    finish(output, value, jobs_view(results, describe(trace)), findings=results["enhanced"].late > 0.01)

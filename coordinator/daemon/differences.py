@@ -26,6 +26,12 @@ def _sizes(before: Plan, after: Plan) -> Iterator[Change]:
         if was and was.consumers != own.consumers and not own.observe_only:
             why = " ".join(each.text for each in own.reasons)
             yield name, "resized", f"From {was.consumers} to {own.consumers}. {why}"[:600]
+    for name, pool in after.worker_pools.items():
+        earlier = before.worker_pools.get(name)
+        # Its units follow its load all the time. Only a growth that needs nodes is history.
+        if earlier and pool.units != earlier.units and (pool.growth or earlier.growth):
+            why = " ".join(each.text for each in pool.reasons)
+            yield name, "workers_resized", f"From {earlier.units} to {pool.units} units. {why}"[:600]
 
 
 def _expired(before: Plan, after: Plan, now: float) -> Iterator[Change]:

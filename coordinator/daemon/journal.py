@@ -24,6 +24,9 @@ class Journal:
         alerts |= {
             (f"pool {name}", alert.code): alert for name, own in plan.pools.items() for alert in own.alerts
         }
+        alerts |= {
+            (name, alert.code): alert for name, own in plan.worker_pools.items() for alert in own.alerts
+        }
         for name, own in plan.virtual_clusters.items():
             before = self._sizes.get(name, own.consumers)
             if self._sizes.get(name) != own.consumers:

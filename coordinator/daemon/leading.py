@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from coordinator.daemon.differences import entries_between
 from coordinator.daemon.election import Election
+from coordinator.daemon.ingesting import SourceKeeper
 from coordinator.daemon.journal import Journal
 from coordinator.daemon.learned_store import LearnedStore
 from coordinator.daemon.mover import Mover
@@ -24,6 +25,7 @@ from coordinator.sizing.memory import Memory
 from coordinator.tenancy.handover import hand_over
 from coordinator.tenancy.rosters import tidied
 from metrics.fleet import read_fleet
+from metrics.job_waits import WaitMonitor
 from tidegate.errors import ServiceError
 from tidegate.installation import Installation
 from tidegate.model.plan import Plan, moves_under_way, offshoots_in
@@ -47,6 +49,7 @@ class Leading:
         self._consul, self._election, self._journal, self._lease = consul, election, journal, election.lease
         self.thresholds, self.overrides = ThresholdKeeper(consul, config.thresholds()), OverrideKeeper(consul)
         self._kafka, self._outside = LagWatcher(config), Outside(installation, election.lease.held)
+        self._waits, self._sources = WaitMonitor(installation), SourceKeeper(installation)
         self._places = PlaceKeeper(self._kafka.admin, election.lease.held)
         self._mover = Mover(config, self._kafka.admin, election.lease.held)
         self._plans, self._learned, self._history = PlanStore(consul), LearnedStore(consul), History(consul)
@@ -63,6 +66,7 @@ class Leading:
         if guard := self._lease.guard():
             self.thresholds.maintain(self._election.name, guard)
             self.overrides.maintain(guard)
+            self._sources.maintain(self._election.since)
         with self._deciding:
             in_force, memories = self._resume(), self._memories
         rosters = tidied(in_force.rosters, self._config) if in_force else {}
@@ -72,11 +76,12 @@ class Leading:
         rosters, memories = hand_over(rosters, memories, copied, time.time())
         if not self._lease.held():
             return None
-        outside, lags = self._outside.read(), self._kafka.read(rosters)
+        outside, waits, lags = self._outside.read(), self._waits.read(), self._kafka.read(rosters)
         with self._deciding:
             in_force, began = self._stored.plan if self._stored else None, self._election.since
             seen = Observation(
                 lags=lags,
+                waits=waits,
                 fleet=(
                     fleet := replace(
                         read_fleet(self._consul), workloads=outside.workloads, pools=outside.pools
@@ -120,6 +125,7 @@ class Leading:
         self._lease.release()
         self._outside.close()
         self._kafka.close()
+        self._waits.close()
 
     def _resume(self) -> Plan | None:
         """Go on from another leader's plan, or from the last one seen if Consul has lost it."""

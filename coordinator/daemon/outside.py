@@ -121,5 +121,6 @@ def _agent_command(installation: Installation, name: str) -> list[str]:
         *(sys.executable, "-P", "-m", "coordinator", "agent"),
         *("-c", str(installation.config_file), "--home", str(installation.home)),
         *("--units", str(installation.config.instance_types[pool.instance_type].units)),
+        *("--instance-type", pool.instance_type),
         *(["--spark-worker"] if pool.runs == "spark" else []),
     ]

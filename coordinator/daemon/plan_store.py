@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tidegate.model.codec import Time, decode_if_sound, encode
 from tidegate.model.overrides import Override
-from tidegate.model.plan import NodePlan, Plan, PoolPlan, Reason, Roster, VirtualClusterPlan
+from tidegate.model.plan import NodePlan, Plan, PoolPlan, Reason, Roster, VirtualClusterPlan, WorkerPoolPlan
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul, Operation
 
@@ -43,6 +43,7 @@ def stored_values(plan: Plan, interval: float, region: str | None) -> dict[str, 
     folders: dict[str, Mapping[str, object]] = {
         keys.ROSTERS: plan.rosters,
         keys.POOL_PLANS: plan.pools,
+        keys.WORKER_POOL_PLANS: plan.worker_pools,
         keys.NODE_PLANS: plan.nodes,
         keys.VIRTUAL_CLUSTER_PLANS: plan.virtual_clusters,
         keys.TENANTS: {name: _Tenants(own) for name, own in plan.tenants.items()},
@@ -73,6 +74,7 @@ class PlanStore:
             virtual_clusters=self._folder(VirtualClusterPlan, keys.VIRTUAL_CLUSTER_PLANS, values),
             nodes=self._folder(NodePlan, keys.NODE_PLANS, values),
             pools=self._folder(PoolPlan, keys.POOL_PLANS, values),
+            worker_pools=self._folder(WorkerPoolPlan, keys.WORKER_POOL_PLANS, values),
             rosters=rosters,
             tenants={name: own.names for name, own in self._folder(_Tenants, keys.TENANTS, values).items()},
             overrides=summary.overrides,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from coordinator.daemon.assigning import assign, unschedulable, until_replaced, wanted_processes
+from coordinator.daemon.ingesting import worker_readings
 from coordinator.daemon.observe import Lags, combine, consumers_in, known_topics
 from coordinator.daemon.tenants import with_tenancy
 from coordinator.nodes.planner import plan_pools, room_to_come
@@ -20,6 +21,7 @@ from tidegate.model.plan import Plan, PoolPlan, Reason, Roster, offshoots_in, pa
 from tidegate.model.reading import Reading
 from tidegate.model.reports import Fleet
 from tidegate.model.thresholds import ThresholdSet
+from tidegate.model.waits import Waits
 
 MOST_CONSUMER_ALERTS = 10
 
@@ -27,9 +29,12 @@ MOST_CONSUMER_ALERTS = 10
 @dataclass(frozen=True, kw_only=True)
 class Observation:
     lags: Lags
+    waits: Mapping[str, Waits | str] = field(default_factory=dict)
     fleet: Fleet | None = None
     """None in a dry run, which does without Consul."""
     in_force: Plan | None = None
+    earlier: Plan | None = None
+    """The last round's plan, where that was not published."""
     rosters: Mapping[str, Roster] = field(default_factory=dict)
     """Those by which the lag was read."""
     overrides: Overrides = field(default_factory=Overrides)
@@ -41,7 +46,7 @@ class Observation:
 
 def reading_of(config: Config, seen: Observation, thresholds: ThresholdSet) -> Reading:
     config, thresholds = _with_offshoots(config, thresholds, seen.rosters)
-    return combine(config, seen.lags, consumers_in(config, seen.fleet), thresholds, seen.in_force)
+    return _reading(config, seen, consumers_in(config, seen.fleet), thresholds)
 
 
 def plan_round(
@@ -71,7 +76,10 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
     """The version rises only when something must be done about the plan."""
 
     def sizes(of: Plan) -> dict[str, int]:
-        return {name: each.consumers for name, each in of.virtual_clusters.items() if not each.observe_only}
+        units = {name: each.units for name, each in of.worker_pools.items()}
+        return units | {
+            name: each.consumers for name, each in of.virtual_clusters.items() if not each.observe_only
+        }
 
     earlier = previous.nodes if previous else {}
     unchanged = previous is not None and sizes(previous) == sizes(plan) and earlier == plan.nodes
@@ -83,6 +91,14 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
         for node, own in plan.nodes.items()
     }
     return replace(plan, version=version, nodes=nodes)
+
+
+def _reading(
+    config: Config, seen: Observation, consumers: Mapping[str, Consumers], thresholds: ThresholdSet
+) -> Reading:
+    reading = combine(config, seen.lags, consumers, thresholds, seen.in_force)
+    fleet = None if seen.settling else seen.fleet
+    return replace(reading, worker_pools=worker_readings(seen.waits, fleet, seen.in_force))
 
 
 def _with_offshoots(
@@ -101,8 +117,10 @@ def _sizes_and_places(
 ) -> tuple[Plan, dict[str, Memory], dict[str, int] | None]:
     """Also returns the processes that have no room, or None if nodes are not all seen."""
     fleet, consumers = seen.fleet, consumers_in(config, seen.fleet)
-    reading = combine(config, seen.lags, consumers, thresholds, seen.in_force)
-    plan, memories = decide(reading, thresholds, memories, _holds(config, seen, consumers))
+    reading = _reading(config, seen, consumers, thresholds)
+    plan, memories = decide(
+        reading, thresholds, memories, _holds(config, seen, consumers), seen.earlier or seen.in_force
+    )
     sizes = {
         name: own if name in consumers and consumers[name].resizable else replace(own, observe_only=True)
         for name, own in plan.virtual_clusters.items()
@@ -171,6 +189,8 @@ def _node_alerts(fleet: Fleet) -> Iterator[Reason]:
     for node, report in fleet.nodes.items():
         if report.problem:
             yield Reason("node_unhealthy", f"Node {node} starts nothing new: {report.problem}.")
+        if report.ingestion and report.ingestion.problem:
+            yield Reason("ingestion_unhealthy", f"On node {node}: {report.ingestion.problem}")
         if report.recorder.problem:
             yield Reason("recorder_unhealthy", f"On node {node}: {report.recorder.problem}")
     for problem in fleet.unreadable:

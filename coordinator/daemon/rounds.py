@@ -15,6 +15,7 @@ from coordinator.daemon.recording import Recorder
 from coordinator.daemon.region import read_status
 from coordinator.sizing.memory import Memory
 from metrics.exposition import Exposition
+from metrics.job_waits import WaitMonitor
 from tidegate.errors import FormatError, ServiceError
 from tidegate.installation import Installation
 from tidegate.logs import Outage
@@ -44,14 +45,15 @@ class DryRun:
         self._rosters: Mapping[str, Roster] = {}
         self._config, self._kafka, self._journal = config, LagWatcher(config), Journal(exposition)
         self._memories: Mapping[str, Memory] = {}
-        self.status = Status(dry_run=True)
+        self._waits, self.status = WaitMonitor(installation), Status(dry_run=True)
         self.problem: str | None = None
 
     def start(self, stop: threading.Event, run_now: Callable[[], None]) -> None:
         log.info("This is a dry run: it takes no lock, and starts and stops nothing.")
 
     def run_round(self) -> None:
-        seen = Observation(lags=self._kafka.read(self._rosters), rosters=self._rosters)
+        waits, lags = self._waits.read(), self._kafka.read(self._rosters)
+        seen = Observation(lags=lags, waits=waits, rosters=self._rosters, earlier=self.status.plan)
         if self._recorder:
             self._recorder.append(reading_of(self._config, seen, self._config.thresholds()))
         plan, self._memories = plan_round(self._config, seen, self._config.thresholds(), self._memories)
@@ -61,6 +63,7 @@ class DryRun:
 
     def close(self) -> None:
         self._kafka.close()
+        self._waits.close()
 
 
 class LiveRun:

@@ -53,10 +53,13 @@ class Display:
             )
         elif elapsed >= self._line_at:
             self._line_at = elapsed + LINE_EVERY
-            self._screen.print(
-                plain("  ".join([f"{clock} {phase}", *(_line(*item) for item in plans.items())])),
-                soft_wrap=True,
-            )
+            pools = status.plan.worker_pools if status.plan else {}
+            parts = [f"{clock} {phase}", *(_line(*item) for item in plans.items())]
+            parts += [
+                f"| {name}: wait {say_duration(own.wait or 0)}, {own.workers} workers"
+                for name, own in pools.items()
+            ]
+            self._screen.print(plain("  ".join(parts)), soft_wrap=True)
 
     def _clock(self) -> str:
         return "{}:{:02d}".format(*divmod(int(time.monotonic() - self._began), 60))

@@ -31,6 +31,8 @@ class Load:
 
 
 LOADS = {"orders": Load(("acme", "globex", "initech"), 170), "analytics": Load(("hooli", "umbrella"), 85)}
+WORKER_POOL = "feeds"
+FEEDS = {f"{tenant}-feed{number}": tenant for tenant in LOADS["orders"].tenants for number in range(8)}
 
 
 def topic_of(tenant: str) -> str:
@@ -61,6 +63,15 @@ def config(servers: dict[str, Any], outputs: Path, port: int) -> dict[str, Any]:
         "fleet": {"scale_in_after": "10s", "disruption_budget": 2},
         "pipelines": {"sales": pipeline},
         "jobs": {"recover": "2s"},
+        "worker_pools": {WORKER_POOL: {"max_wait": "2m"}},
+        "sources": {
+            name: {
+                "tenant": tenant,
+                "connector": "coordinator.demo.feed:SlowFeed",
+                "worker_pool": WORKER_POOL,
+            }
+            for name, tenant in FEEDS.items()
+        },
         "virtual_clusters": {
             "orders": {
                 "max_delay": "40s",

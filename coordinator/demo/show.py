@@ -3,12 +3,13 @@
 import shlex
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from coordinator.daemon.region import read_status
 from coordinator.demo import scenario
 from coordinator.demo.display import Display
+from coordinator.demo.feed import ids_of
 from coordinator.demo.mishap import Mishap, MishapWatcher
 from coordinator.demo.sender import Sender
 from coordinator.demo.stage import Stage, download, staged
@@ -39,6 +40,14 @@ class Course:
 
 
 @dataclass(frozen=True)
+class Ingested:
+    events: int = 0
+    """Those of `sent` that connectors fetched."""
+    most_workers: int = 0
+    longest_wait: float = 0.0
+
+
+@dataclass(frozen=True)
 class Result:
     sent: int
     handled: int
@@ -50,6 +59,7 @@ class Result:
     pool_nodes: list[int]
     """The pool's sizes, in order."""
     bad_event: Mishap
+    ingestion: Ingested
 
     @property
     def complete(self) -> bool:
@@ -80,6 +90,8 @@ def run_demo(home: Path) -> Result:
             )
         finally:
             sender.stop()
+        fetched = [each for source in scenario.FEEDS for each in ids_of(source)]
+        sender.sent["orders"] += fetched
 
         def all_handled(_: Plans) -> bool:
             found = scenario.ids_in(stage.outputs)
@@ -106,6 +118,7 @@ def run_demo(home: Path) -> Result:
         courses,
         watcher.pool_nodes,
         mishap.story,
+        replace(watcher.ingestion, events=len(fetched)),
     )
 
 
@@ -118,6 +131,11 @@ def summary(result: Result) -> str:
         delays = f"worst delay {say_duration(course.worst_delay)} of {say_duration(course.max_delay)} allowed"
         lines.append(f"  {name}: sizes {' -> '.join(map(str, course.sizes))}; {delays}")
     lines.append(f"  pool {scenario.POOL}: nodes {' -> '.join(map(str, result.pool_nodes))}")
+    fetched = result.ingestion
+    lines.append(
+        f"  {scenario.WORKER_POOL}: {fetched.events} of the events came from {len(scenario.FEEDS)} sources, "
+        f"on up to {fetched.most_workers} workers; longest wait {say_duration(fetched.longest_wait)}"
+    )
     if (bad := result.bad_event).parked_as:
         ending = "replayed by itself once the catalogue was mended" if bad.replayed else "is still parked"
         lines.append(f"  {bad.id} was parked as {bad.parked_as}, and {ending}")
@@ -140,7 +158,7 @@ class _Watcher:
         self._mishap = mishap
         self._stage, self._display, self._courses, self._began = stage, display, courses, began
         self._consul = Consul(stage.installation.config.consul)
-        self.pool_nodes = [0]
+        self.pool_nodes, self.ingestion = [0], Ingested()
 
     def until(self, phase: str, deadline: float, reached: Callable[[Plans], bool]) -> bool:
         while time.monotonic() - self._began < deadline:
@@ -162,6 +180,9 @@ class _Watcher:
         if status.plan and (nodes := len(status.plan.pools[scenario.POOL].nodes)) != self.pool_nodes[-1]:
             self._display.note(f"pool {scenario.POOL} {self.pool_nodes[-1]} -> {nodes} nodes")
             self.pool_nodes.append(nodes)
+        if status.plan and (workers := status.plan.worker_pools.get(scenario.WORKER_POOL)):
+            most, longest = self.ingestion.most_workers, self.ingestion.longest_wait
+            self.ingestion = Ingested(0, max(most, workers.workers), max(longest, workers.wait or 0))
         for name, own in plans.items():
             if name not in self._courses:  # a tenant was moved to one of its own
                 continue

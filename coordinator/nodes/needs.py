@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from coordinator.nodes.cover import Demand, pack, units_in
 from scalers.placement import configured_name
@@ -47,7 +48,26 @@ def of_processes(config: Config, plan: Plan, fleet: Fleet, homeless: Mapping[str
         consumer = config.virtual_clusters[name].consumer
         waiting[consumer.units if consumer else 1] += count
     nodes = frozenset(node for node in held if not fragile.isdisjoint(plan.nodes[node].virtual_clusters))
-    return Needs(held, free, waiting, nodes)
+    _lay_workers(plan, fleet, held, free, waiting)
+    return Needs(held, free, waiting, nodes | _last_with_workers(fleet, held))
+
+
+def _lay_workers(plan: Plan, fleet: Fleet, held: dict[str, Any], free: dict[str, int], homeless: Any) -> None:
+    """Worker pools' units go where consumers leave room, on the fullest nodes first, so others can go."""
+    for pool in plan.worker_pools.values():
+        left = pool.units
+        for node in sorted(free, key=lambda node: (-units_in(held[node]), node)):
+            if pool.waiting is None or fleet.nodes[node].ingestion:
+                taken = min(left, free[node])
+                held[node][1] += taken
+                free[node], left = free[node] - taken, left - taken
+        homeless[1] += left
+
+
+def _last_with_workers(fleet: Fleet, held: Mapping[str, Demand]) -> frozenset[str]:
+    """One stays, however idle, or each job would wait for a node to boot."""
+    ours = [node for node in held if fleet.nodes[node].ingestion]
+    return frozenset([max(ours, key=lambda node: (units_in(held[node]), node))] if ours else [])
 
 
 def of_spark(config: Config, plan: Plan, fleet: Fleet) -> Needs:

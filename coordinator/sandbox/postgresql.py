@@ -43,6 +43,7 @@ class PostgreSQLServer:
             "unix_socket_directories": "",
             "fsync": "on" if self._durable else "off",
             "max_wal_size": "4GB",
+            "wal_level": "replica" if self._durable else "logical",  # for Debezium
         }
         (self._own / "data" / "postmaster.pid").unlink(missing_ok=True)  # a killed one leaves it
         command = self._command("postgres", *(f"--{name}={value}" for name, value in settings.items()))

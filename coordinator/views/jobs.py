@@ -41,11 +41,12 @@ def job_view(job: Job) -> str:
     facts = {
         "Asked for": f"by {job.author} at {_time(job.created_at)}",
         "Arguments": job.arguments and json.dumps(job.arguments, ensure_ascii=False),
+        "Source": job.source,
         "Runs": job.recurrence,
         "Next run": job.state == "queued" and _time(job.run_at),
         "Worker": job.worker,
         "Done": _progress(job),
-        "Failures": f"{job.failures} of {job.most_attempts} allowed",
+        "Failures": f"{job.failures}" + ("" if job.source else f" of {job.most_attempts} allowed"),
         "Time limit": say_duration(job.timeout),
         "Ended": _time(job.ended_at),
         "Result": job.result and json.dumps(job.result, ensure_ascii=False),

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from rich.console import Group, RenderableType
 
+from coordinator.simulator.ingestion import JobResult
 from coordinator.simulator.score import Figures
 from coordinator.simulator.study import Study
 from coordinator.views.text import plain, table
@@ -79,3 +80,18 @@ def _cells(figures: Figures) -> dict[str, str]:
         took = figures.recovery_seconds
         cells["RECOVERY"] = "never" if took is None else say_duration(took)
     return cells
+
+
+def jobs_view(results: Mapping[str, JobResult], note: str) -> RenderableType:
+    rows = (
+        [
+            name,
+            f"{own.mean_nodes:,.2f}",
+            *map(str, (own.most_nodes, own.most_workers)),
+            *map(say_duration, (own.wait_p95, own.longest_wait)),
+            f"{own.late:.2%}",
+        ]
+        for name, own in results.items()
+    )
+    headers = ("WORKERS", ">MEAN NODES", ">MOST NODES", ">MOST ON ONE", ">WAIT, P95", ">LONGEST", ">LATE")
+    return Group(plain(f"{note} Each is taken for a job.", "dim"), table(headers, rows))

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from coordinator.views.text import plain, table
-from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
+from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan, WorkerPoolPlan
 from tidegate.model.reports import NodeReport
 from tidegate.model.status import Status
 from tidegate.model.units import say_duration, say_number
@@ -24,7 +24,7 @@ def status_view(status: Status) -> RenderableType:
     region = f"region {status.region}, " if status.region else ""
     parts: list[RenderableType] = [plain(f"{region}{version}, {role}", "dim")]
     if status.plan:
-        parts.append(_virtual_clusters(status.plan))
+        parts += _sizes(status.plan)
     if status.nodes:
         parts += ["", _nodes(status.nodes, status.plan)]
     if status.plan and status.plan.pools:
@@ -42,7 +42,7 @@ def regions_view(regions: "Regions") -> RenderableType:
 
 
 def plan_view(plan: Plan) -> RenderableType:
-    parts: list[RenderableType] = [_virtual_clusters(plan)]
+    parts: list[RenderableType] = _sizes(plan)
     if plan.nodes:
         rows = (
             [
@@ -56,12 +56,35 @@ def plan_view(plan: Plan) -> RenderableType:
         parts += ["", table(("NODE", "PROCESSES"), rows)]
     if plan.pools:
         parts += ["", *_pools(plan)]
-    owners: dict[str, VirtualClusterPlan | PoolPlan] = {**plan.virtual_clusters}
+    owners: dict[str, VirtualClusterPlan | WorkerPoolPlan | PoolPlan] = {
+        **plan.virtual_clusters,
+        **plan.worker_pools,
+    }
     owners |= {f"pool {name}": own for name, own in plan.pools.items()}
     reasons = (
         plain(f"{name}: {' '.join(each.text for each in own.reasons)}") for name, own in owners.items()
     )
     return Group(*parts, "", *reasons, *_orders_and_moves(plan), *_alerts(plan, ()))
+
+
+def _sizes(plan: Plan) -> list[RenderableType]:
+    if not plan.worker_pools:
+        return [_virtual_clusters(plan)]
+    headers = ("WORKER POOL", ">WAITING", ">WAIT", ">BUSY", ">WORKERS", ">UNITS", "WHY")
+    pools = table(headers, (_worker_pool(*item) for item in plan.worker_pools.items()))
+    return [_virtual_clusters(plan), "", pools] if plan.virtual_clusters else [pools]
+
+
+def _worker_pool(name: str, own: WorkerPoolPlan) -> list[str | Text]:
+    late = own.wait is not None and own.wait > own.max_wait
+    return [
+        name,
+        _known(None if own.wait is None else own.waiting, say_number),
+        plain(f"{_known(own.wait, say_duration)}/{say_duration(own.max_wait)}", "red" if late else ""),
+        *map(str, (own.busy, own.workers)),
+        plain(str(own.units), "bold"),
+        own.reasons[-1].code if own.reasons else "",
+    ]
 
 
 def _virtual_clusters(plan: Plan) -> Table:
@@ -97,6 +120,11 @@ def _nodes(nodes: Mapping[str, NodeReport], plan: Plan | None) -> Table:
         elif plan and name in plan.nodes and plan.nodes[name].drain:
             state = "drained" if report.empty else "draining"
         runs = {served: each.present for served, each in report.virtual_clusters.items()}
+        runs |= (
+            {f"{pool} workers": each.workers for pool, each in report.ingestion.crews.items()}
+            if report.ingestion
+            else {}
+        )
         return [
             name,
             pools.get(name, "-"),
@@ -144,6 +172,9 @@ def _alerts(plan: Plan | None, others: Sequence[Reason]) -> Iterator[Text]:
         yield plain(f"! {alert.code}: {alert.text}", "yellow")
     for name, own in (plan.virtual_clusters if plan else {}).items():
         for alert in own.alerts:
+            yield plain(f"! {name}: {alert.code}: {alert.text}", "yellow")
+    for name, workers in (plan.worker_pools if plan else {}).items():
+        for alert in workers.alerts:
             yield plain(f"! {name}: {alert.code}: {alert.text}", "yellow")
     for name, pool in (plan.pools if plan else {}).items():
         for alert in pool.alerts:

@@ -1,10 +1,13 @@
 """A virtual cluster's size, in sentences."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from coordinator.views.text import printable
-from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan
+from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan, WorkerPoolPlan
+from tidegate.model.reports import NodeReport
 from tidegate.model.units import say_count, say_duration
+
+NODES_SHOWN = 10
 
 
 def explain(name: str, plan: Plan, other_alerts: Sequence[Reason], now: float) -> list[str]:
@@ -43,6 +46,31 @@ def explain_pool(name: str, pool: PoolPlan, now: float) -> list[str]:
             lasted = say_duration(max(now - node.since, 0))
             cause = f" {node.cause.text}" if node.cause else ""
             sentences.append(f"{node.name or key} has been {node.stage} for {lasted}.{cause}")
+    sentences += [f"Alert {alert.code}: {alert.text}" for alert in pool.alerts]
+    sentences += [f"Next: {alert.command}" for alert in pool.alerts if alert.command]
+    return list(map(printable, sentences))
+
+
+def explain_workers(name: str, pool: WorkerPoolPlan, nodes: Mapping[str, NodeReport]) -> list[str]:
+    sentences = [f"{name} is to have {say_count(pool.units, 'unit')}.", *(each.text for each in pool.reasons)]
+    if pool.wait is not None and pool.waiting is not None:
+        sentences.append(
+            f"{pool.busy:,} of its {say_count(pool.workers, 'worker')} are busy, "
+            f"and {pool.waiting:,} jobs wait."
+        )
+    for kind, waits in (("connector", pool.by_connector), ("tenant", pool.by_tenant)):
+        if worst := [f"{each} {say_duration(wait)}" for each, wait in list(waits.items())[:3] if wait >= 1]:
+            sentences.append(f"The longest waits by {kind}: {', '.join(worst)}.")
+    crews = [
+        (node, crew)
+        for node, own in nodes.items()
+        if own.ingestion and (crew := own.ingestion.crews.get(name))
+    ]
+    for node, crew in crews[:NODES_SHOWN]:
+        full = f", and can add none: {crew.used_up}" if crew.used_up else ""
+        sentences.append(
+            f"{node} has {say_count(crew.workers, 'worker')}, from a preset of {crew.preset}{full}."
+        )
     sentences += [f"Alert {alert.code}: {alert.text}" for alert in pool.alerts]
     sentences += [f"Next: {alert.command}" for alert in pool.alerts if alert.command]
     return list(map(printable, sentences))

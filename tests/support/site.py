@@ -85,6 +85,9 @@ class Site:
         self._processes.append(Background.start(name, command, self.folder, self._warden, env))
         return self._processes[-1]
 
+    def stop(self, *processes):
+        stop(processes, self._warden)
+
     def command(self, name, *flags):
         return [*TIDEGATE, name, "-c", self.config_file, "--home", self.home, *flags]
 

@@ -1,18 +1,11 @@
 """Whether this node is fit to start more."""
 
 import math
-from typing import NamedTuple
 
-import psutil
-
+from tidegate.agent.machine import Load, Machine
 from tidegate.model.config import NodeSettings
 
 CPU_MEMORY = 30.0  # seconds; a start-up's burst should not mark a node unhealthy
-
-
-class Load(NamedTuple):
-    cpu: float = 0.0
-    memory: float = 0.0
 
 
 def problem_with(load: Load, settings: NodeSettings) -> str | None:
@@ -25,13 +18,19 @@ def problem_with(load: Load, settings: NodeSettings) -> str | None:
 
 class LoadMeter:
     def __init__(self, now: float) -> None:
-        psutil.cpu_percent()  # each call measures since the one before
-        self._sampled = now
-        self._load = Load(memory=psutil.virtual_memory().percent / 100)
+        self._machine, self._sampled = Machine(now), now
+        self._load = self._without_ingestion = Load(memory=self._machine.read(now).memory)
 
-    def read(self, now: float) -> Load:
+    def read(self, now: float, ingestion: float) -> tuple[Load, Load]:
+        """All of it, and without the share of CPU that ingestion takes, which gives way to consumers."""
         if (elapsed := now - self._sampled) >= 1:
-            weight = -math.expm1(-elapsed / CPU_MEMORY)
-            cpu = self._load.cpu + (psutil.cpu_percent() / 100 - self._load.cpu) * weight
-            self._sampled, self._load = now, Load(cpu, psutil.virtual_memory().percent / 100)
-        return self._load
+            weight, (cpu, memory), self._sampled = (
+                -math.expm1(-elapsed / CPU_MEMORY),
+                self._machine.read(now),
+                now,
+            )
+            self._load, self._without_ingestion = (
+                Load(before.cpu + (latest - before.cpu) * weight, memory)
+                for before, latest in ((self._load, cpu), (self._without_ingestion, max(cpu - ingestion, 0)))
+            )
+        return self._load, self._without_ingestion

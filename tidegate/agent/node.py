@@ -1,7 +1,7 @@
 """`tidegate agent`: follows this node's plan, and reports on the node."""
 
 import logging
-import os
+import math
 import re
 import socket
 import threading
@@ -15,11 +15,13 @@ from filelock import FileLock, Timeout
 
 from tidegate.agent.ec2 import Metadata
 from tidegate.agent.health import LoadMeter, problem_with
+from tidegate.agent.ingestion import Ingestion
 from tidegate.agent.job_workers import JobWorkers
+from tidegate.agent.machine import Machine
 from tidegate.agent.services import Services
 from tidegate.agent.spark_worker import SparkWorker
 from tidegate.agent.warden import Warden
-from tidegate.errors import FormatError, TidegateError
+from tidegate.errors import FormatError, InputError, TidegateError, likely_fix
 from tidegate.installation import Installation
 from tidegate.model.codec import decode
 from tidegate.model.config import Config
@@ -41,19 +43,28 @@ class Node(NamedTuple):
     units: int
     zone: str | None
     machine: str | None
+    workers: dict[str, int]
+    """By worker pool."""
 
 
 def identify(config: Config) -> Node:
     settings = config.node
     ec2 = Metadata(settings.ec2_metadata).identity() if settings.ec2_metadata else None
-    preset = config.instance_types.get(ec2.instance_type) if ec2 else None
+    if settings.instance_type and settings.instance_type not in config.instance_types:
+        known = likely_fix(settings.instance_type, config.instance_types)
+        raise InputError(f"node.instance_type: '{settings.instance_type}' is not in instance_types. {known}")
+    preset = config.instance_types.get(settings.instance_type or (ec2.instance_type if ec2 else ""))
     usual_name = re.sub(r"[^\w.-]", "-", ec2.id if ec2 else socket.gethostname(), flags=re.ASCII)
-    usual_units = preset.units if preset else os.cpu_count() or 1
+    usual_units = preset.units if preset else math.ceil(Machine(0).cores)
+    units = usual_units if settings.units is None else settings.units
+    given = settings.workers or (preset.workers if preset else None)
+    pools = (name for name, own in config.all_worker_pools.items() if not own.wait_query)
     return Node(
         settings.name or usual_name,
-        usual_units if settings.units is None else settings.units,
+        units,
         settings.zone or (ec2.zone if ec2 else None),
         ec2.id if ec2 else None,
+        {name: (given.get(name) if isinstance(given, dict) else given) or max(units, 1) for name in pools},
     )
 
 
@@ -94,6 +105,7 @@ class _Agent:
             SparkWorker(config.spark.master, node.units, folder, warden) if config.node.spark_worker else None
         )
         self._jobs = JobWorkers(installation, node.name, folder, warden)
+        self._ingestion = Ingestion(installation, node.name, node.workers, folder, warden)
         self._interrupted = threading.Event()
         self._consul = Consul(config.consul)
         self._meter = LoadMeter(time.monotonic())
@@ -146,9 +158,11 @@ class _Agent:
 
     def _step(self, plan: NodePlan, *, leaving: bool = False) -> NodeReport:
         now = time.monotonic()
-        load = self._meter.read(now)
-        problem, node = problem_with(load, self._settings), self._node
-        leaving |= self._interrupted.is_set()
+        leaving, node = leaving or self._interrupted.is_set(), self._node
+        share = min(self._services.units_used / node.units, 1.0) if node.units else 0.0
+        ingestion = self._ingestion.follow(not (leaving or plan.drain), share, now)
+        load, firm_load = self._meter.read(now, ingestion.cpu if ingestion else 0.0)
+        problem = problem_with(firm_load, self._settings)
         self._warden.revive()
         self._services.follow({} if leaving else plan.virtual_clusters, 0 if problem else node.units, now)
         self._jobs.follow(not (leaving or plan.drain), now)
@@ -167,6 +181,7 @@ class _Agent:
             serves=self._services.serves,
             virtual_clusters=self._services.reports(now),
             spark_worker=worker,
+            ingestion=ingestion,
             recorder=self._shipper.health,
         )
 
@@ -182,4 +197,4 @@ def _counts(report: NodeReport) -> tuple[object, ...]:
         (name, each.running, each.starting, each.stopping, each.crashes)
         for name, each in report.virtual_clusters.items()
     ]
-    return report.healthy, report.leaving, report.plan_version, report.spark_worker, services
+    return report.healthy, report.leaving, report.plan_version, report.spark_worker, report.empty, services

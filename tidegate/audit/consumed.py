@@ -11,7 +11,7 @@ from tidegate.kafka.records import Range
 from tidegate.model.carrier import carried
 from tidegate.stores.ledger import Partition
 from tidegate.tracker.ids import stored_id
-from tidegate.tracker.lines import PRODUCER, RECORDER
+from tidegate.tracker.lines import RECORDER, UPSTREAM
 from tidegate.tracker.readers import Reader
 
 MOST_UNREAD = 100_000
@@ -25,7 +25,7 @@ _TRACED = f"""CREATE TABLE traced AS
         outcome, attempt, time_us, detail, table_name, operation, version
     FROM stored_traces LEFT JOIN reach USING (topic, "partition")
     WHERE time_us >= ? AND "offset" IS NOT NULL AND "partition" IS NOT NULL AND topic IS NOT NULL
-        AND stage NOT IN ('{PRODUCER}', '{RECORDER}') AND (virtual_cluster IS NOT NULL OR by_pipeline IS NOT
+        AND stage NOT IN {(*UPSTREAM, RECORDER)} AND (virtual_cluster IS NOT NULL OR by_pipeline IS NOT
             true)"""
 # A consumer works in order, so what lies below an old trace was dealt with before it.
 _WIDEN = """UPDATE reach SET low = least(low, seen.first),

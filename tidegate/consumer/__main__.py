@@ -13,7 +13,6 @@ from tidegate.consumer.loop import ConsumerLoop
 from tidegate.errors import InputError
 from tidegate.model.event import Event
 from tidegate.signals import stop_on_signal
-from tidegate.tracker.recorder import Recorder
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +42,7 @@ def load_handler(name: str, folder: Path) -> Handler:
 def main(link: AgentLink) -> None:
     stop, installation = stop_on_signal(), link.installation
     handler = load_handler(link.consumer.handler or "", installation.folder)
-    traces = installation.config.traces
-    recorder = Recorder(
-        installation.home,
-        storage=installation.storage,
-        endpoint_url=installation.config.aws.endpoint_url,
-        node=link.node,
-        virtual_cluster=link.name,
-        id_key=traces.id_key.reveal() if traces.id_key else None,
-        disk_budget=traces.disk_budget_mib * 2**20,
-    )
+    recorder = installation.recorder(link.node, link.name)
     try:
         handling = Handling(handler, recorder, installation.config.topic_template, link.consumer.id_field)
         ConsumerLoop(link, handling).run(stop)

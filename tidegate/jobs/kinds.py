@@ -1,17 +1,24 @@
 """The kinds of job, and how each is asked for."""
 
 import hashlib
+import time
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from tidegate.connectors.base import Connector
+from tidegate.connectors.registry import kind_of
+from tidegate.errors import InputError
+from tidegate.installation import Installation
 from tidegate.model.audit import AuditRequest
 from tidegate.model.codec import to_plain
 from tidegate.model.config import Config
 from tidegate.model.jobs import Job
 from tidegate.model.lake import LakeRange
 from tidegate.model.parked import Selection
+from tidegate.model.recurrence import next_run
 from tidegate.model.tracking import DAY
 
+INGEST = "ingest"
 _AUDITS = "audits"
 
 
@@ -97,6 +104,33 @@ def recurring_jobs(config: Config) -> list[Job]:
             replace(upkeep_job(f"audit_{name}", recurrence=when), excludes=_AUDITS, timeout=DAY)
             for name, when in (("recent", config.audit.recent), ("daily", config.audit.daily))
         ),
+    ]
+
+
+def ingestion_jobs(installation: Installation) -> list[Job]:
+    """One for each source. It never gives up, and only workers of its pool run it."""
+
+    def usual(connector: str) -> str:
+        try:
+            return kind_of(connector, installation.folder).every
+        except InputError:  # a daemon need not have every connector. If no node has it, its job says so.
+            return Connector.every
+
+    sources, now = installation.config.sources, time.time()
+    schedules = {name: usual(name) for name in {own.connector for own in sources.values() if not own.every}}
+    return [
+        Job(
+            kind=INGEST,
+            source=name,
+            pool=own.worker_pool,
+            tenant=own.tenant,
+            connector=own.connector,
+            recurrence=(every := own.every or schedules[own.connector]),
+            run_at=next_run(every, now) if len(every.split()) == 5 else now,
+            timeout=own.timeout,
+            most_attempts=2**62,
+        )
+        for name, own in sources.items()
     ]
 
 

@@ -34,6 +34,8 @@ class Records:
         self._access, self._limit_ms = access, int(access.timeout * 1000)
 
     def close(self) -> None:
+        if "_producer" in vars(self):
+            vars(self).pop("_producer").close(timeout=0)
         if "_consumer" in vars(self):
             vars(self).pop("_consumer").close(autocommit=False, timeout_ms=self._limit_ms)
 
@@ -83,25 +85,29 @@ class Records:
     def send(self, records: Iterable[Outgoing]) -> list[Any]:
         """For each, its position, or the error with which Kafka refused it."""
         with self._explained("send to"):
-            producer = KafkaProducer(
-                **self._access.for_python(),
-                client_id="tidegate",
-                acks="all",
-                linger_ms=20,
-                batch_size=256 * 2**10,
-                max_block_ms=self._limit_ms,
-                max_request_size=LARGEST_RECORD,
-                request_timeout_ms=self._limit_ms,
-                delivery_timeout_ms=4 * self._limit_ms,
-                allow_auto_create_topics=False,
-                metrics_enabled=False,
-            )
             try:
-                futures = [producer.send(**each._asdict()) for each in records]
-                producer.flush(timeout=5 * self._access.timeout)
-            finally:
-                producer.close(timeout=self._access.timeout)
+                futures = [self._producer.send(**each._asdict()) for each in records]
+                self._producer.flush(timeout=5 * self._access.timeout)
+            except BaseException:
+                self.close()  # or what it still holds would go out later, after newer records
+                raise
         return [each.value if each.succeeded() else each.exception for each in futures]
+
+    @cached_property
+    def _producer(self) -> Any:
+        return KafkaProducer(
+            **self._access.for_python(),
+            client_id="tidegate",
+            acks="all",
+            linger_ms=5,
+            batch_size=256 * 2**10,
+            max_block_ms=self._limit_ms,
+            max_request_size=LARGEST_RECORD,
+            request_timeout_ms=self._limit_ms,
+            delivery_timeout_ms=4 * self._limit_ms,
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+        )
 
     @cached_property
     def _consumer(self) -> Any:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -26,8 +27,9 @@ from tidegate.model.fields import (
     Share,
 )
 from tidegate.model.pipelines import JobSettings, LedgerSettings, Pipeline, StorageLocation
-from tidegate.model.pools import FleetSettings, InstanceType, Pool
-from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet
+from tidegate.model.pools import FleetSettings, InstanceType, Pool, Workers
+from tidegate.model.sources import DEFAULT_POOL, SourceSettings, WorkerPool
+from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet, WorkerThresholds
 from tidegate.model.topics import Offshoot, check_template, tenant_of
 from tidegate.model.tracking import AthenaSettings, AuditSettings, TraceSettings
 
@@ -160,6 +162,12 @@ class NodeSettings(Section):
     """By default, the EC2 instance's id, or else the host name."""
     units: Annotated[int, Field(ge=0)] | None = None
     """How much this node can run. By default, what its instance type brings, or else its number of CPUs."""
+    instance_type: str | None = None
+    """One of `instance_types`, for its units and its workers. By default, the EC2 instance's."""
+    workers: Workers | None = None
+    """The ingestion workers that it starts with in each worker pool. By default, its instance type's."""
+    max_workers: Annotated[int, Field(ge=0, le=1024)] = 64
+    """It adds no ingestion workers beyond so many in all. 0 keeps the presets."""
     zone: Name | None = None
     """A virtual cluster is spread over zones. By default, the EC2 instance's."""
     spark_worker: bool = False
@@ -191,6 +199,8 @@ class Config(Section):
     """A folder or `s3://BUCKET/PREFIX`, for traces, the raw lake and parked files. By default, the home."""
     jobs: JobSettings = JobSettings()
     pipelines: dict[Name, Pipeline] = Field(default_factory=dict)
+    worker_pools: dict[Name, WorkerPool] = Field(default_factory=dict)
+    sources: dict[Name, SourceSettings] = Field(default_factory=dict)
     topic_template: Annotated[str, AfterValidator(check_template)] = "{tenant}.{destination}"
     """How a tenant's topics are named."""
     instance_types: dict[str, InstanceType] = Field(default_factory=dict)
@@ -246,6 +256,19 @@ class Config(Section):
             for own in self.virtual_clusters.values()
         )
 
+    @cached_property
+    def all_worker_pools(self) -> dict[str, WorkerPool]:
+        implied = any(each.worker_pool == DEFAULT_POOL for each in self.sources.values())
+        return ({DEFAULT_POOL: WorkerPool()} if implied else {}) | self.worker_pools
+
+    @property
+    def tenant_jobs(self) -> dict[str, int | None]:
+        return {name: own.tenant_jobs for name, own in self.all_worker_pools.items()}
+
+    def topic_of(self, source: str) -> str:
+        own = self.sources[source]
+        return self.topic_template.replace("{tenant}", own.tenant).replace("{destination}", own.destination)
+
     def home_of(self, virtual_cluster: str) -> str | None:
         """An offshoot is named after its home."""
         homes = [each for each in self.virtual_clusters if f"{virtual_cluster}.".startswith(f"{each}.")]
@@ -258,6 +281,12 @@ class Config(Section):
         """The part of the file that seeds Consul."""
         return ThresholdSet.model_construct(
             budget=self.budget,
+            worker_pools={
+                name: WorkerThresholds.model_construct(
+                    **{key: getattr(each, key) for key in WorkerThresholds.model_fields}
+                )
+                for name, each in self.all_worker_pools.items()
+            },
             virtual_clusters={
                 name: Thresholds.model_construct(
                     **{key: getattr(each, key) for key in Thresholds.model_fields}

@@ -19,8 +19,14 @@ class Job:
     excludes: str | None = None
     """Of the jobs that have the same text here, one runs at a time."""
     timeout: float = 600.0
-    """For one attempt."""
+    """For one attempt. For an ingestion job, for one page."""
     most_attempts: int = 5
+
+    source: str | None = None
+    """An ingestion job has this and the next three."""
+    pool: str | None = None
+    tenant: str | None = None
+    connector: str | None = None
 
     id: int = 0
     state: JobState = "queued"
@@ -32,6 +38,9 @@ class Job:
     """Rises with each claim, so a worker that lost its lease can be told from its successor."""
     worker: str | None = None
     lease_until: Time | None = None
+    started_at: Time | None = None
+    waited: float | None = None
+    """How long an ingestion job waited before its last start."""
     done: int = 0
     total: int | None = None
     result: dict[str, Any] = field(default_factory=dict)

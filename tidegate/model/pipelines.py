@@ -67,7 +67,7 @@ def _check_table(template: str) -> str:
     return template
 
 
-class _Login(Section):
+class Login(Section):
     @model_validator(mode="before")
     @classmethod
     def _password_apart(cls, given: Any) -> Any:
@@ -84,7 +84,7 @@ class _Login(Section):
         return {"password": unquote(parts.password), **given, "url": clean}
 
 
-class LedgerSettings(_Login):
+class LedgerSettings(Login):
     url: Annotated[Location, AfterValidator(_check_ledger)] | None = None
     """`postgresql://USER@HOST/DATABASE` or `sqlite:///PATH`. By default, `ledger.db` in the home."""
     password: Secret | None = None
@@ -104,7 +104,7 @@ class JobSettings(Section):
     """When to look for parked events that may pass now."""
 
 
-class DestinationSettings(_Login):
+class DestinationSettings(Login):
     url: Location
     """A [destination's URL](destinations.md). `{tenant}` in it gives each tenant its own."""
     password: Secret | None = None

@@ -58,6 +58,37 @@ class VirtualClusterPlan:
     last_resize: Resize | None = None
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Growth:
+    """A worker pool's latest, kept in order to judge it."""
+
+    before: int
+    pages: float | None
+    arrived: Time | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerPoolPlan:
+    units: Count
+    """How many are wanted. They are placed wherever consumers leave room."""
+    wait: float | None = None
+    max_wait: float
+    waiting: int | None = None
+    workers: int = 0
+    busy: int = 0
+    by_connector: dict[str, float] = field(default_factory=dict)
+    by_tenant: dict[str, float] = field(default_factory=dict)
+    """The longest waits."""
+    reasons: tuple[Reason, ...] = ()
+    alerts: tuple[Reason, ...] = ()
+    growth: Growth | None = None
+    pressed_since: Time | None = None
+    waiting_then: int | None = None
+    calm_since: Time | None = None
+    rests_until: Time | None = None
+    """After a growth that gained nothing."""
+
+
 @dataclass(frozen=True, slots=True)
 class Assignment:
     processes: Count
@@ -193,6 +224,7 @@ class Plan:
     """Rises each time that a size or a placement changes. 0 for a plan that was never published."""
     time: Time
     virtual_clusters: dict[str, VirtualClusterPlan] = field(default_factory=dict)
+    worker_pools: dict[str, WorkerPoolPlan] = field(default_factory=dict)
     nodes: dict[str, NodePlan] = field(default_factory=dict)
     pools: dict[str, PoolPlan] = field(default_factory=dict)
     rosters: dict[str, Roster] = field(default_factory=dict)
@@ -215,7 +247,8 @@ class Plan:
 
     @property
     def has_alerts(self) -> bool:
-        owners: tuple[VirtualClusterPlan | PoolPlan, ...] = (
+        owners: tuple[VirtualClusterPlan | WorkerPoolPlan | PoolPlan, ...] = (
+            *self.worker_pools.values(),
             *self.virtual_clusters.values(),
             *self.pools.values(),
         )

@@ -6,7 +6,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from tidegate.model.fields import Count, Duration, Section
+from tidegate.model.fields import Count, Duration, Name, Section
+
+Workers = Annotated[int, Field(ge=1, le=1024)]
 
 
 def _check_disruption_budget(given: object) -> str:
@@ -18,6 +20,8 @@ def _check_disruption_budget(given: object) -> str:
 class InstanceType(Section):
     units: Annotated[int, Field(ge=1, le=1024)]
     """How much one node of this type can run."""
+    workers: Workers | dict[Name, Workers] | None = None
+    """The ingestion workers that it starts with in each worker pool, or by pool. By default, its units."""
     price: Annotated[float, Field(ge=0)]
     """What one costs for an hour, in any one currency."""
 

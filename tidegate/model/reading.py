@@ -48,7 +48,30 @@ class VirtualClusterReading:
     """Why the partitions could not be read."""
 
 
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerPoolReading:
+    wait: Measure | None = None
+    """The longest, of the jobs that wait or have just started."""
+    waiting: Whole | None = 0
+    """None for a queue that is not ours."""
+    failing: Whole = 0
+    by_connector: dict[str, Measure] = field(default_factory=dict)
+    by_tenant: dict[str, Measure] = field(default_factory=dict)
+    room: Whole | None = None
+    """The units of its nodes that no consumer holds."""
+    workers: Whole = 0
+    busy: Whole = 0
+    load: Measure = 0.0
+    """The units that its workers use."""
+    pages: Measure | None = None
+    """Fetched each second."""
+    used_up: str | None = None
+    """Why no node can add a worker. None while one can."""
+    problem: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Reading:
     time: Time
     virtual_clusters: dict[str, VirtualClusterReading] = field(default_factory=dict)
+    worker_pools: dict[str, WorkerPoolReading] = field(default_factory=dict)

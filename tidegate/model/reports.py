@@ -7,6 +7,7 @@ from typing import Literal
 from tidegate.model.audit import AuditSummary
 from tidegate.model.plan import Reason
 from tidegate.model.reading import Measure, Speed, Whole
+from tidegate.model.waits import IngestionReport
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +85,8 @@ class NodeReport:
     """Those that it runs, or that have something to report."""
     spark_worker: WorkerReport | None = None
     recorder: RecorderHealth = RecorderHealth()
+    ingestion: IngestionReport | None = None
+    """None if it runs no ingestion workers."""
 
     @property
     def healthy(self) -> bool:
@@ -98,7 +101,7 @@ class NodeReport:
     @property
     def empty(self) -> bool:
         busy = any(each.present or each.stopping for each in self.virtual_clusters.values())
-        return not busy and not (self.spark_worker and self.spark_worker.up)
+        return not busy and not self.ingestion and not (self.spark_worker and self.spark_worker.up)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -45,9 +45,26 @@ class Thresholds(Section):
         return self
 
 
+class WorkerThresholds(Section):
+    max_wait: Annotated[Duration, Field(gt=0)] = 60.0
+    """The longest that a job which could run may wait for a worker."""
+    min_units: Count = 0
+    """Units of nodes that are kept for it, however little it uses."""
+    max_units: Count | None = None
+    """It never asks for more units than this."""
+    priority: int = 0
+    """When the budget is short, a higher priority is served first, among virtual clusters too."""
+
+    @model_validator(mode="after")
+    def _limits_in_order(self) -> Self:
+        if self.max_units is not None and self.min_units > self.max_units:
+            raise ValueError(f"min_units ({self.min_units}) is above max_units ({self.max_units})")
+        return self
+
+
 class Budget(Section):
     consumers: Count | None = None
-    """The most consumers that all virtual clusters may have together."""
+    """The most consumers that all virtual clusters may have together. A worker pool's unit counts as one."""
 
 
 class ThresholdSet(Section):
@@ -55,6 +72,7 @@ class ThresholdSet(Section):
 
     budget: Budget = Budget()
     virtual_clusters: dict[Name, Thresholds] = Field(default_factory=dict)
+    worker_pools: dict[Name, WorkerThresholds] = Field(default_factory=dict)
 
     def flattened(self) -> dict[str, Any]:
         """Every value under its dotted key, such as `virtual_clusters.main.max_delay`."""
@@ -62,6 +80,8 @@ class ThresholdSet(Section):
         for name, thresholds in self.virtual_clusters.items():
             own = thresholds.model_dump() | {"schedule": "; ".join(map(str, thresholds.schedule)) or None}
             values |= {f"virtual_clusters.{name}.{key}": value for key, value in own.items()}
+        for name, pool in self.worker_pools.items():
+            values |= {f"worker_pools.{name}.{key}": value for key, value in pool.model_dump().items()}
         return values
 
     def only(self, names: Iterable[str]) -> "ThresholdSet":
@@ -79,8 +99,9 @@ class ThresholdSet(Section):
         return self.model_copy(update={"virtual_clusters": self.virtual_clusters | added})
 
     def filled_from(self, seed: "ThresholdSet") -> "ThresholdSet":
-        """These thresholds, plus those of the seed's virtual clusters that have none yet."""
-        return self.model_copy(update={"virtual_clusters": seed.virtual_clusters | self.virtual_clusters})
+        """These thresholds, plus those of the seed's virtual clusters and worker pools that have none yet."""
+        parts = ("virtual_clusters", "worker_pools")
+        return self.model_copy(update={each: getattr(seed, each) | getattr(self, each) for each in parts})
 
 
 class Difference(NamedTuple):

@@ -16,7 +16,7 @@ from tidegate.errors import LaterFormatError, ServiceError
 from tidegate.installation import Installation
 from tidegate.model.pipelines import LedgerSettings
 
-REVISION = "0003"
+REVISION = "0004"
 T = TypeVar("T")
 MOST_VALUES = 10_000
 _MIGRATION_LOCK = 0x7469_6465

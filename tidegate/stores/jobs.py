@@ -14,10 +14,12 @@ from tidegate.model.recurrence import next_run
 from tidegate.stores import ledger_tables as tables
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import FencedError
+from tidegate.stores.turns import refresh_turns
 
 LEASE_SECONDS = 20.0
 _jobs, _workers = tables.jobs, tables.workers
 _is = _jobs.c
+_NO_SOURCE = _is.source.is_(None)
 _UNHELD = {"worker": None, "lease_until": None}
 
 
@@ -28,7 +30,7 @@ class JobStore:
     def submit(self, job: Job) -> Job:
         """If the same work is queued or running already, that job is returned."""
         with self._database.writing() as sql:
-            unended = _read(sql, _is.kind == job.kind, _is.state.in_(("queued", "running")))
+            unended = _read(sql, _NO_SOURCE, _is.kind == job.kind, _is.state.in_(("queued", "running")))
             same = (each for each in unended if each.arguments == job.arguments and not each.recurrence)
             return next(same, None) or self._insert(sql, job)
 
@@ -36,7 +38,7 @@ class JobStore:
         """Make `job` the one recurring job of its kind. A cancelled one stays cancelled."""
         assert job.recurrence is not None
         with self._database.writing() as sql:
-            known = _read(sql, _is.kind == job.kind, _is.recurrence.is_not(None))
+            known = _read(sql, _is.kind == job.kind, _is.recurrence.is_not(None), _NO_SOURCE)
             run_at = next_run(job.recurrence, self._clock())
             if not known:
                 _unless_raced(sql, lambda: self._insert(sql, job, run_at))
@@ -51,6 +53,7 @@ class JobStore:
         filters = [
             column.in_(values) for column, values in ((_is.state, states), (_is.kind, kinds)) if values
         ]
+        filters += [] if kinds else [_NO_SOURCE]  # there can be many, and `tidegate sources` lists them
         query = select(_jobs).where(*filters).order_by(_is.recurrence.is_(None), _is.id.desc()).limit(limit)
         with self._database.reading() as sql:
             return [Job(**row._asdict()) for row in sql.execute(query)]
@@ -58,19 +61,24 @@ class JobStore:
     def claim(self, worker: str, kinds: Collection[str], only: int | None = None) -> Job | None:
         """The job that has been due the longest."""
         now, other = self._clock(), _jobs.alias()
-        lapsed = select(_jobs).where(_is.state == "running", _is.lease_until < now)
         excluded = exists().where(other.c.state == "running", other.c.excludes == _is.excludes)
-        due = select(_jobs).where(_is.state == "queued", _is.run_at <= now, _is.kind.in_(kinds), ~excluded)
+        due = select(_jobs).where(
+            _is.state == "queued", _is.run_at <= now, _is.kind.in_(kinds), ~excluded, _NO_SOURCE
+        )
         due = due.where(*([] if only is None else [_is.id == only])).order_by(_is.run_at, _is.id).limit(1)
         with self._database.writing() as sql:
-            for row in sql.execute(lapsed.with_for_update(skip_locked=True)).all():
-                self._fail(sql, Job(**row._asdict()), f"Its worker, {row.worker}, fell silent.", wait=False)
+            self._reap(sql)
             if (first := sql.execute(due.with_for_update(skip_locked=True, of=_jobs)).first()) is None:
                 return None
             job = Job(**first._asdict())
             held = {"worker": worker, "claims": job.claims + 1, "lease_until": now + LEASE_SECONDS}
             claimed = _unless_raced(sql, lambda: _change(sql, job, state="running", **held))
             return _one(sql, job.id) if claimed else None
+
+    def reap(self) -> None:
+        """Queue the jobs whose leases have ended."""
+        with self._database.writing() as sql:
+            self._reap(sql)
 
     def renew(self, job: Job) -> bool:
         """False once it has ended, or been cancelled or taken over."""
@@ -81,9 +89,14 @@ class JobStore:
         with self._database.writing() as sql:
             record_progress(sql, job, done, total, result)
 
-    def finish(self, job: Job, result: dict[str, Any]) -> None:
+    def finish(self, job: Job, result: dict[str, Any], again_in: float | None = None) -> None:
+        """`again_in` replaces a recurring job's schedule, for once."""
+        ending = self._ending(job, "done") | (
+            {} if again_in is None else {"run_at": self._clock() + again_in}
+        )
         with self._database.writing() as sql:
-            _change_held(sql, job, **self._ending(job, "done"), result=result, error=None, failures=0)
+            _change_held(sql, job, **ending, result=result, error=None, failures=0)
+            self._pass_the_turn(sql, job)
 
     def fail(self, job: Job, error: str, *, for_good: bool = False) -> None:
         with self._database.writing() as sql:
@@ -93,12 +106,16 @@ class JobStore:
         """Give it back, through no fault of its own."""
         with self._database.writing() as sql:
             _change_held(sql, job, state="queued", **_UNHELD)
+            self._pass_the_turn(sql, job)
 
     def cancel(self, job_id: int) -> Job:
         with self._database.writing() as sql:
             if (job := _one(sql, job_id, lock=True)).ended:
                 raise InputError(f"Job {job_id} is {job.state} already.")
-            _change(sql, job, state="cancelled", ended_at=self._clock(), **_UNHELD)
+            # Its worker may go on until its lease ends, and a source must not run twice at once.
+            rest = {"run_at": job.lease_until or self._clock()} if job.source else {}
+            _change(sql, job, state="cancelled", ended_at=self._clock(), **_UNHELD, **rest)
+            self._pass_the_turn(sql, job)
             return _one(sql, job_id)
 
     def retry(self, job_id: int) -> Job:
@@ -106,13 +123,17 @@ class JobStore:
         with self._database.writing() as sql:
             if (job := _one(sql, job_id, lock=True)).state in ("running", "done"):
                 raise InputError(f"Job {job_id} is {job.state}, so there is nothing to retry.")
-            _change(sql, job, state="queued", run_at=self._clock(), failures=0, ended_at=None)
+            run_at = max(self._clock(), job.run_at if job.source and job.state == "cancelled" else 0)
+            _change(sql, job, state="queued", run_at=run_at, failures=0, ended_at=None)
+            self._pass_the_turn(sql, job)
             return _one(sql, job_id)
 
     def prune(self, before: float) -> int:
         with self._database.writing() as sql:
             sql.execute(delete(_workers).where(_workers.c.seen_until < before))
-            return sql.execute(delete(_jobs).where(_is.ended_at < before, _is.recurrence.is_(None))).rowcount
+            return sql.execute(
+                delete(_jobs).where(_is.ended_at < before, _is.recurrence.is_(None), _NO_SOURCE)
+            ).rowcount
 
     def announce(self, worker: str, config: str, *, leaving: bool = False) -> None:
         with self._database.writing() as sql:
@@ -142,6 +163,16 @@ class JobStore:
         else:
             next_step = {"state": "queued", "run_at": self._clock() + wait * retry_wait(failures), **_UNHELD}
         _change_held(sql, job, **next_step, failures=failures, error=error.replace("\0", " "))
+        self._pass_the_turn(sql, job)
+
+    def _reap(self, sql: Connection) -> None:
+        lapsed = select(_jobs).where(_is.lease_until.is_not(None), _is.lease_until < self._clock())
+        for row in sql.execute(lapsed.order_by(_is.pool, _is.tenant).with_for_update(skip_locked=True)).all():
+            self._fail(sql, Job(**row._asdict()), f"Its worker, {row.worker}, fell silent.", wait=False)
+
+    def _pass_the_turn(self, sql: Connection, job: Job) -> None:
+        if job.pool and job.tenant:
+            refresh_turns(sql, job.pool, [job.tenant], self._clock())
 
     def _ending(self, job: Job, state: str) -> dict[str, Any]:
         ending = {"state": state, "ended_at": self._clock(), "lease_until": None}

@@ -137,7 +137,8 @@ pipelines = Table(
     "pipelines", metadata, Column("name", String, primary_key=True), Column("value", String, nullable=False)
 )
 
-_RUNNING, _RECURRING = text("state = 'running'"), text("recurrence IS NOT NULL")
+_RUNNING, _RECURRING = text("state = 'running'"), text("recurrence IS NOT NULL AND source IS NULL")
+_NO_SOURCE, _LEASED = text("source IS NULL"), text("lease_until IS NOT NULL")
 
 jobs = Table(
     "jobs",
@@ -162,9 +163,34 @@ jobs = Table(
     Column("claims", BigInteger, nullable=False),
     Column("done", BigInteger, nullable=False),
     Column("total", BigInteger),
-    Index("ix_jobs_due", "state", "run_at"),
+    Column("source", String),
+    Column("pool", String),
+    Column("tenant", String),
+    Column("connector", String),
+    Column("started_at", Double),
+    Column("waited", Double),
+    Index("ix_jobs_due", "state", "run_at", sqlite_where=_NO_SOURCE, postgresql_where=_NO_SOURCE),
+    Index("ix_jobs_leased", "lease_until", sqlite_where=_LEASED, postgresql_where=_LEASED),
+    Index("ix_jobs_line", "pool", "tenant", "state", "run_at"),
+    Index("one_for_a_source", "source", unique=True),
     Index("one_running", "excludes", unique=True, sqlite_where=_RUNNING, postgresql_where=_RUNNING),
     Index("one_recurring", "kind", unique=True, sqlite_where=_RECURRING, postgresql_where=_RECURRING),
+)
+
+turns = Table(
+    "turns",
+    metadata,
+    Column("pool", String, primary_key=True),
+    Column("tenant", String, primary_key=True),
+    Column("most", Integer, nullable=False),
+    Column("running", Integer, nullable=False),
+    Column("turn_at", Double),
+    Column("free_since", Double, nullable=False),
+    Index("ix_turns_line", "pool", "running", "turn_at"),
+)
+
+positions = Table(
+    "positions", metadata, Column("source", String, primary_key=True), Column("value", String, nullable=False)
 )
 
 workers = Table(

@@ -20,7 +20,7 @@ from tidegate.tracker.shelves import CLOCK_SKEW, Period, Replacement, Shelves
 
 TARGET_BYTES = 150 * 10**6
 STEP_FILES = 5000
-ROW_GROUP = 32_768  # a look-up reads one from each file
+ROW_GROUP = 122_880  # a look-up reads one from each file, and the descriptions of all
 
 
 def plan(files: Sequence[Stored], *, day_is_over: bool, target: int = TARGET_BYTES) -> Iterator[list[Stored]]:

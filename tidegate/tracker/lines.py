@@ -6,6 +6,9 @@ from json.encoder import encode_basestring_ascii
 
 PRODUCER, LOGGED, SENT = "producer", "logged", "sent"
 """These traces have the raw log's entry as their detail."""
+CONNECTOR = "connector"
+UPSTREAM = (PRODUCER, CONNECTOR)
+"""The stages before Kafka."""
 RECORDER, SHED = "recorder", "shed"
 """Such a trace stands for a range of offsets: from its own, to the one in its detail."""
 

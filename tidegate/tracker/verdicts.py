@@ -8,7 +8,7 @@ from tidegate.model.audit import CAUSES, Missing
 from tidegate.model.balance import DISCARDED, DROPPED, INGESTION, LOADED, PARKED, STAGES
 from tidegate.model.trace import Outcome, Trace, Verdict
 from tidegate.model.units import write_time
-from tidegate.tracker.lines import LOGGED, PRODUCER, SENT
+from tidegate.tracker.lines import LOGGED, PRODUCER, SENT, UPSTREAM
 
 _ENDINGS = (LOADED, "handled", DROPPED, PARKED, DISCARDED)
 _ACTIONS = {
@@ -69,7 +69,7 @@ def verdicts(full: Sequence[Trace], missing: Sequence[tuple[Missing, str | None]
 def _last(event: Sequence[Trace]) -> Trace:
     return max(
         reversed(event),
-        key=lambda each: (each.outcome in _ENDINGS, each.stage != PRODUCER, each.attempt, each.time),
+        key=lambda each: (each.outcome in _ENDINGS, each.stage not in UPSTREAM, each.attempt, each.time),
     )
 
 

@@ -5,10 +5,9 @@ import time
 import pytest
 import requests
 
-from coordinator.sandbox.process import LOOPBACK, Background, accepts_connections, free_ports, stop
+from coordinator.sandbox.process import LOOPBACK
 from coordinator.traces import prometheus as reader
 from coordinator.traces.source import TraceSource, read_trace
-from tidegate.downloads.conda import conda_prefix
 from tidegate.errors import InputError, ServiceError
 
 HOURS = 4
@@ -39,18 +38,12 @@ def history():
 
 
 @pytest.fixture(scope="module")
-def prometheus(tmp_path_factory, warden):
+def prometheus(prometheus):
     """Holds a counter for each topic, which rose steadily for some hours."""
-    folder, (port,) = tmp_path_factory.mktemp("prometheus"), free_ports(1)
-    (folder / "prometheus.yml").write_text("")
-    url, program = f"http://{LOOPBACK}:{port}", conda_prefix("prometheus") / "bin" / "prometheus"
-    command = [program, f"--web.listen-address={LOOPBACK}:{port}", "--web.enable-remote-write-receiver"]
-    server = Background.start("prometheus", command, folder, warden)
-    server.wait_until(lambda: accepts_connections(port) and requests.get(f"{url}/-/ready", timeout=10).ok)
+    url = prometheus
     headers = {"Content-Type": "application/x-protobuf", "Content-Encoding": "snappy"}
     requests.post(f"{url}/api/v1/write", history(), headers=headers, timeout=30).raise_for_status()
-    yield url
-    stop([server], warden)
+    return url
 
 
 def ask(url, query, **flags):

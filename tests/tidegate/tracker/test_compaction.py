@@ -61,17 +61,17 @@ def test_inputs_outlive_the_longest_query_and_no_trace_is_doubled_meanwhile(inst
 
 def test_large_inputs_become_sorted_files_of_about_the_target_size(tmp_path):
     ids = [
-        uuid.UUID(int=number * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128).hex for number in range(200_000)
+        uuid.UUID(int=number * 0x9E3779B97F4A7C15F39CC0605CEDC835 % 2**128).hex for number in range(500_000)
     ]
     put_traces(installation := installed(tmp_path), ids)
-    compact(installation, target=10**6)
+    compact(installation, target=4 * 10**6)
     files = [
         (pq.read_table(each.place, columns=["id"], partitioning=None)["id"].to_pylist(), each.bytes)
         for each in stored(installation, layout.PARQUET)
     ]
     assert [each for own, _ in sorted(files) for each in own] == sorted(ids)
     assert len(files) > 1
-    assert all(10**6 <= size < 2 * 10**6 for _, size in sorted(files)[:-1])
+    assert all(4 * 10**6 <= size < 8 * 10**6 for _, size in sorted(files)[:-1])
 
 
 def test_a_crash_before_the_replacement_is_noted_leaves_copies_that_queries_drop(tmp_path):

@@ -1,0 +1,97 @@
+"""The agent's side of a node's ingestion workers. They talk through three files."""
+
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from tidegate.agent.child import Child
+from tidegate.agent.job_workers import JobOrders
+from tidegate.agent.warden import Warden
+from tidegate.errors import FormatError
+from tidegate.files import replace_text
+from tidegate.installation import Installation
+from tidegate.model.codec import decode, encode
+from tidegate.model.waits import IngestionReport
+
+SILENT_SECONDS = 15.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class IngestionOrders(JobOrders):
+    presets: dict[str, int] = field(default_factory=dict)
+    """By pool."""
+
+
+class IngestionFiles(NamedTuple):
+    folder: Path
+
+    @property
+    def orders(self) -> Path:
+        return self.folder / "ingestion.json"
+
+    @property
+    def report(self) -> Path:
+        return self.folder / "ingestion-report.json"
+
+    @property
+    def consumers(self) -> Path:
+        return self.folder / "consumers-share"
+
+    def share(self) -> float:
+        """Of the node's units, what its consumers hold."""
+        try:
+            return float(self.consumers.read_text())
+        except (OSError, ValueError):
+            return 0.0
+
+
+class Ingestion:
+    def __init__(
+        self, installation: Installation, node: str, presets: Mapping[str, int], folder: Path, warden: Warden
+    ) -> None:
+        config, self._files, self._share = installation.config, IngestionFiles(folder), -1.0
+        self._has_work, self._started = bool(config.sources and not config.node.spark_worker), 0.0
+        longest_page = max((each.timeout for each in config.sources.values()), default=0.0)
+        arguments = ["tidegate.workers", str(folder)]
+        self._child = Child(
+            "ingestion workers",
+            arguments,
+            installation.folder,
+            warden,
+            restart=2.0,
+            deadline=longest_page + 5,
+            orphaned=5.0,
+        )
+        self._files.report.unlink(missing_ok=True)
+        if self._has_work and (file := installation.config_file):
+            orders = IngestionOrders(
+                node=node,
+                home=installation.home,
+                config_file=file,
+                config_text=installation.config_text,
+                presets=dict(presets),
+            )
+            replace_text(self._files.orders, encode(orders))
+
+    def follow(self, wanted: bool, consumers: float, now: float) -> IngestionReport | None:
+        """None once there are no workers, and none are wanted."""
+        wanted &= self._has_work
+        if wanted and consumers != self._share:
+            with suppress(OSError):
+                replace_text(self._files.consumers, str(consumers))
+                self._share = consumers
+        self._child.follow(wanted, now)
+        if not (wanted or self._child.running):
+            self._started = 0.0
+            return None
+        self._started = self._started or now
+        with suppress(OSError, FormatError):
+            if time.time() - self._files.report.stat().st_mtime < SILENT_SECONDS:
+                return decode(IngestionReport, self._files.report.read_bytes(), "")
+        silent = now - self._started > SILENT_SECONDS
+        return IngestionReport(
+            problem="Its ingestion workers do not report. Read its log." if silent else None
+        )

@@ -1,0 +1,99 @@
+"""How much CPU and memory this process may use, and how much is in use. A container's limits count."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+
+
+class Load(NamedTuple):
+    """Shares of what may be used."""
+
+    cpu: float = 0.0
+    memory: float = 0.0
+
+
+class _Limit(NamedTuple):
+    amount: float
+    group: Path
+
+
+class Machine:
+    def __init__(self, now: float, root: Path = Path("/")) -> None:
+        self._allowed = sorted(os.sched_getaffinity(0))
+        cpus = [_Limit(cores, each) for each in _groups(root, "cpu") if (cores := _quota(each))]
+        memories = [_Limit(size, each) for each in _groups(root, "memory") if (size := _memory_limit(each))]
+        total = psutil.virtual_memory().total
+        self._cpu = min((each for each in cpus if each.amount < len(self._allowed)), default=None)
+        self._memory = min((each for each in memories if each.amount < total), default=None)
+        self.cores = self._cpu.amount if self._cpu else float(len(self._allowed))
+        self.memory = self._memory.amount if self._memory else float(total)
+        self._before = now, *self._counters()
+
+    def read(self, now: float) -> Load:
+        """The CPU since the last reading. A container is as busy as it or its host is, whichever is more."""
+        current = now, *self._counters()
+        seconds, own, busy, all_ticks = (new - old for new, old in zip(current, self._before, strict=True))
+        self._before = current
+        cpu = max(busy / all_ticks if all_ticks > 0 else 0, own / seconds / self.cores if seconds > 0 else 0)
+        memory = psutil.virtual_memory().percent / 100
+        if self._memory:
+            memory = max(memory, _memory_in_use(self._memory.group) / self.memory)
+        return Load(min(max(cpu, 0.0), 1.0), min(memory, 1.0))
+
+    def _counters(self) -> tuple[float, float, float]:
+        every = psutil.cpu_times(percpu=True)
+        ours = [every[each] for each in self._allowed if each < len(every)] or every
+        # A guest's time is in the user's already.
+        ticks = sum(sum(each) - each.guest - each.guest_nice for each in ours)
+        idle = sum(each.idle + each.iowait for each in ours)
+        return _cpu_seconds(self._cpu.group) if self._cpu else 0.0, ticks - idle, ticks
+
+
+def _groups(root: Path, controller: str) -> list[Path]:
+    """This process's control group, and those above it, in version 2 or 1."""
+    found = []
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, own = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            inside = Path(own.lstrip("/"))
+            found += [root / "sys/fs/cgroup" / controllers / each for each in (inside, *inside.parents)]
+    return found
+
+
+def _quota(group: Path) -> float | None:
+    words = _text(group / "cpu.max").split() or [
+        _text(group / f"cpu.cfs_{each}_us") for each in ("quota", "period")
+    ]
+    return int(words[0]) / int(words[1]) if len(words) == 2 and all(map(str.isdecimal, words)) else None
+
+
+def _memory_limit(group: Path) -> float | None:
+    size = _text(group / "memory.max") or _text(group / "memory.limit_in_bytes")
+    return int(size) if size.isdecimal() else None
+
+
+def _cpu_seconds(group: Path) -> float:
+    return (
+        _statistic(group / "cpu.stat", "usage_usec") / 1e6 or int(_text(group / "cpuacct.usage") or 0) / 1e9
+    )
+
+
+def _memory_in_use(group: Path) -> float:
+    """Without the cache that the kernel would give back first."""
+    used = int(_text(group / "memory.current") or _text(group / "memory.usage_in_bytes") or 0)
+    return used - max(
+        _statistic(group / "memory.stat", name) for name in ("inactive_file", "total_inactive_file")
+    )
+
+
+def _statistic(path: Path, name: str) -> int:
+    return next((int(line.split()[1]) for line in _text(path).splitlines() if line.startswith(f"{name} ")), 0)
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text().strip()
+    return ""

@@ -1,0 +1,1 @@
+"""A node's ingestion workers, their supervisor, and the capacity enhancer."""
