@@ -9,7 +9,7 @@ import javaproperties
 import pytest
 import yaml
 
-from coordinator.sandbox.kafka import LOGGING, VERSION
+from coordinator.sandbox.kafka import LOGGING
 from coordinator.sandbox.postgresql import PASSWORD, USER
 from coordinator.sandbox.process import SMALL_JVM, free_ports
 from tests.support.waiting import wait_for
@@ -18,7 +18,8 @@ from tidegate.downloads.maven import maven_jars
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("kafka", "consul", "spark")]
 EXAMPLES = Path(__file__).parents[3] / "examples" / "connect"
-SLOW = 240
+VERSION = "4.1.0"  # the one that this Debezium is built for. It does not load on 4.4.
+SLOW = 120
 
 
 def start(site, example, artifact, pipeline, tenant, changes, env):
@@ -89,7 +90,7 @@ def test_mongodbs_own_connector(site, mongodb):
     query = "SELECT _id, n FROM globex_items ORDER BY _id"
     with mongodb.server.client() as client:
         (items := client.shop.items).insert_many([{"_id": 1, "n": 1}, {"_id": 2, "n": 2}])
-        artifact = "org.mongodb.kafka:mongo-kafka-connect:1.16.0"
+        artifact = "org.mongodb.kafka:mongo-kafka-connect:2.0.1"
         start(site, "mongodb", artifact, "collections", "globex", {}, {"SHOP_URI": mongodb.server.url})
         wait_for(lambda: len(rows(site, query)) == 2, SLOW)
         items.update_one({"_id": 1}, {"$set": {"n": 9007199254740993}})
