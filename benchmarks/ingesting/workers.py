@@ -23,7 +23,7 @@ from tidegate.stores.database import Database
 from tidegate.stores.ingestion import IngestionStore
 
 CORES = os.cpu_count() or 1
-WAITING_SOURCES, WAITING_SECONDS, COMPUTING_SOURCES, COMPUTING_SECONDS = 60 * CORES, 120, 20 * CORES, 40
+WAITING_SOURCES, WAITING_SECONDS, COMPUTING_SOURCES, COMPUTING_SECONDS = 60 * CORES, 90, 20 * CORES, 30
 PATIENCE = 180
 
 

@@ -59,7 +59,7 @@ class Workers:
             self._idle.pop(0).dismiss()
         return CrewReport(
             preset=crew.preset,
-            workers=crew.workers,
+            workers=max(crew.workers, len(self.busy)),
             busy=len(self.busy),
             load=round(self._load, 3),
             pages=round(self._rate, 3),

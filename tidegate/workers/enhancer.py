@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 CPU_TARGET, CPU_PRESSURE = 0.85, 0.95
 MEMORY_MARGIN = 0.1  # below `max_memory`; it shrinks at half of that
+WORTH_FREEING = 0.05  # of the CPU; a crew that takes less is not what presses on it
 IDLE_SECONDS = 60.0
 
 
@@ -84,7 +85,7 @@ def _under_pressure(crew: Crew, node: Conditions, ours: float) -> int:
     if node.memory > node.max_memory - MEMORY_MARGIN / 2:
         return max(fewer, 1)
     over_share = node.consumers > 0 and ours > 1 - node.consumers
-    if crew.cpu >= ours / 10 and (node.cpu > CPU_PRESSURE or over_share):
+    if crew.cpu >= WORTH_FREEING and (node.cpu > CPU_PRESSURE or over_share):
         crowded = over_share and node.cpu > CPU_TARGET
         least = math.ceil(crew.preset * (1 - node.consumers)) if crowded else crew.preset
         return min(max(fewer, least, 1), crew.workers)

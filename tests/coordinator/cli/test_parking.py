@@ -33,7 +33,7 @@ def trail(desk, event):
     return [
         (each["stage"], each["outcome"], each["attempt"])
         for each in desk.json("trace", event)["traces"]
-        if each["outcome"] != "passed"
+        if each["outcome"] not in ("passed", "replayed")
     ]
 
 
@@ -189,6 +189,17 @@ def test_reprocess_runs_the_lake_through_todays_rules_and_leaves_the_parked_and_
     )
     assert (raw["value"], raw["id"], row["share"]) == (events[0].encode(), row["tg_id"], -33)
     assert [each for each in keys if "_staging" in each] == []
+
+    s3.server.client().delete_object(
+        Bucket=bucket, Key=next(each for each in keys if each.startswith("rows/"))
+    )
+    assert desk.json("audit", "--dry-run", status=3)["missing_ids"] == ["0"]
+    assert balance(desk.json("audit", "--restore", status=0)) == {
+        "received": 6,
+        "loaded": 3,
+        "parked": 1,
+        "discarded": 2,
+    }
 
 
 def test_a_killed_replay_goes_on_in_order_into_a_third_partys_destination(desk, warden):

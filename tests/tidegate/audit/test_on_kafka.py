@@ -13,6 +13,8 @@ from tests.support.waiting import wait_for
 from tidegate import Recorder
 from tidegate.model.audit import AuditSummary, Missing, OpenCount, audit_alerts, with_actions
 from tidegate.model.tracking import AuditSettings
+from tidegate.stores.ledger import Batch, Ledger, Owner
+from tidegate.stores.staging import new_batch_id
 
 HANDLER = """
 def handle(event):
@@ -82,6 +84,34 @@ def test_what_was_sent_again_is_in_flight_until_the_consumer_passes_it_and_attem
         assert site.json("trace", "1")["verdict"]["code"] == "in_kafka"
         site.admin.commit(site.group, {(topic, 0): end})
     assert site.json("audit", status=3)["missing_events"][0]["action"] == "gave_up"
+
+
+def test_a_few_events_that_a_pipeline_skipped_are_replayed_in_place(site, kafka, consul, desk):
+    clusters = {
+        "main": {
+            "max_delay": "60s",
+            "group": site.group,
+            "tenants": ["acme"],
+            "consumer": {"pipeline": "main"},
+        }
+    }
+    desk.configure(site.sections | {"virtual_clusters": clusters}, id=["shop", "n"])
+    key = (topic := site.create_topic("acme", 1), 0)
+    for value in (b'{"shop": "a", "n": 1}', b"junk", b'{"shop": "a", "n": 2}'):
+        site.producer.send(topic, value).get(timeout=30)
+    with desk.database() as database:
+        ledger, owner = Ledger(database), Owner("main", "a driver that read nothing")
+        ledger.claim(owner, {topic: site.admin.topics()[topic].id})
+        ledger.resume(owner, {key: (0, 3)}, {})
+        ledger.commit(owner, Batch(id=new_batch_id(), pipeline="main"), {key: (0, 3)})
+    report = desk.json("audit", status=0)
+    assert [each["id"] for each in report["repaired"]] == ['["a","1"]', f"{topic}:0:1", '["a","2"]']
+    assert (report["loaded"], report["parked"], sorted(desk.rows("warehouse"))) == (
+        2,
+        1,
+        ['["a","1"]', '["a","2"]'],
+    )
+    assert (desk.books().received, site.admin.spans({topic: site.admin.topics()[topic]})[key]) == (3, (0, 3))
 
 
 def test_markers_backlog_expiry_and_shed_traces_raise_no_false_alarm(site, kafka, consul):

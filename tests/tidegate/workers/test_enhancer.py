@@ -54,6 +54,7 @@ def test_memory_stops_growth_and_pressure_removes_even_preset_workers():
 
 def test_workers_go_under_cpu_pressure_and_when_they_are_idle():
     assert 4 < settle(0.1, workers=64)[-1].workers <= 9
+    assert settle(0.001, workers=20, other_cpu=0.98)[-1].workers == 20
     idle = settle(0.001, workers=16, jobs=0, steps=3 * int(IDLE_SECONDS))
     assert (idle[50].workers, idle[70].workers, idle[-1].workers) == (16, 8, 4)
 
