@@ -57,14 +57,14 @@ def test_one_process_is_a_whole_installation(site):
     site.wait_for_plan(lambda plan: (plan.lag, plan.running) == (0, 1), 120)
     assert set(handled(site)) == {f"acme {number}" for number in range(2000)} | {"globex from-a-new-topic"}
 
-    trace = site.json("trace", "1234", status=0)["traces"][-1]
+    trace = site.json("trace", "1234")["traces"][-1]
     assert (trace["stage"], trace["outcome"], trace["tenant"]) == ("handler", "handled", "acme")
     for action in ("grow", "shrink"):
         assert daemon.metric("tidegate_decisions_total", virtual_cluster="main", action=action) >= 1
     for name in ("consumers_wanted", "leader", "node_healthy"):
         assert daemon.metric(f"tidegate_{name}") == 1
     assert (daemon.metric("tidegate_lag_offsets"), daemon.metric("tidegate_delay_seconds")) == (0, 0)
-    assert daemon.metric("tidegate_recorder_healthy", node="") == 1
+    assert daemon.metric("tidegate_recorder_healthy") == 1
     assert daemon.metric("tidegate_round_seconds_count") > 10
     assert (daemon.get("healthz").status_code, daemon.get("readyz").status_code) == (200, 200)
 

@@ -73,14 +73,14 @@ def test_executors_follow_the_plan_while_every_event_is_written_once(
     assert written(site) == sent
     assert descendants(daemon.process, DRIVER) == [driver]
     assert PASSWORD[3:] not in daemon.log()
-    *_, trace = site.json("trace", "new-topic-7", status=0)["traces"]
+    *_, trace = site.json("trace", "new-topic-7")["traces"]
     assert (trace["stage"], trace["outcome"], trace["tenant"], trace["node"]) == (
         "destination",
         "loaded",
         "007",
         "n1",
     )
-    assert site.json("trace", "tombstone", status=0)["traces"][0]["outcome"] == "dropped"
+    assert site.json("trace", "tombstone")["traces"][0]["outcome"] == "dropped"
     assert site.json("trace", "bad-one", status=3)["traces"][0]["error_type"] == "invalid_utf8"
     (parked_file,) = (site.home / "parked").rglob("*.jsonl.gz")
     parked = json.loads(gzip.decompress(parked_file.read_bytes()))
