@@ -19,6 +19,8 @@ class Figure(NamedTuple):
     goal: float | None
     """The figure must be below this. None for one that is only reported."""
     say: Callable[[float], str] = milliseconds
+    as_rate: bool = False
+    """It is a time, and `say` gives it as a rate."""
 
 
 def conclude(benchmark: str, figures: Sequence[Figure]) -> None:
@@ -28,10 +30,12 @@ def conclude(benchmark: str, figures: Sequence[Figure]) -> None:
         [
             each.name,
             each.say(each.measured),
-            "-" if each.goal is None else f"< {each.say(each.goal)}",
+            "-" if each.goal is None else f"{'>' if each.as_rate else '<'} {each.say(each.goal)}",
             each.baseline,
             each.say(each.baseline_measured),
-            f"x{each.measured / each.baseline_measured:.2f}" if each.baseline_measured else "-",
+            f"x{(each.measured / each.baseline_measured) ** (-1 if each.as_rate else 1):.2f}"
+            if each.baseline_measured
+            else "-",
         ]
         for each in figures
     )

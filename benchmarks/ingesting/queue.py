@@ -110,6 +110,7 @@ def _claiming(database: Database, whose: str) -> list[Figure]:
             base[each] / CLAIMS,
             1 / GOAL if each == AT_ONCE else None,
             _rate,
+            as_rate=True,
         )
         for each in ours
     ]

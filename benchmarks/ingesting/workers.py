@@ -95,7 +95,13 @@ def measure(rig: Rig) -> list[Figure]:
         Figure("Jobs that wait on I/O: wait, p95", enhanced, "preset workers", preset, preset / 5, seconds),
         Figure("Nodes added for them", nodes, "-", 0, 1, "{:.0f}".format),
         Figure(
-            "CPU-bound jobs", ours, "preset workers", base, base / 0.95, lambda each: f"{1 / each:.2f} jobs/s"
+            "CPU-bound jobs",
+            ours,
+            "preset workers",
+            base,
+            base / 0.95,
+            lambda each: f"{1 / each:.2f} jobs/s",
+            as_rate=True,
         ),
         Figure("A node is ready for them after", added, "-", 0, PATIENCE, seconds),
         Figure("It is gone, once they end, after", returned, "-", 0, PATIENCE, seconds),

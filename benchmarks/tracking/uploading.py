@@ -53,11 +53,12 @@ def measure(folder: Path) -> list[Figure]:
         bare = (time.perf_counter() - began) / (FILES // 10)
     return [
         Figure(
-            "Writing, sealing and uploading a file",
+            "Files written, sealed and uploaded",
             ours,
             "a bare upload",
             bare,
             3600 / PER_HOUR,
-            lambda each: f"{each * 1000:.1f} ms ({3600 / each:,.0f}/h)",
+            lambda each: f"{3600 / each:,.0f} an hour",
+            as_rate=True,
         )
     ]

@@ -25,7 +25,7 @@ _job, _turn, _now = _jobs.c, _turns.c, bindparam("now", type_=_jobs.c.run_at.typ
 # The tenant with the fewest running goes first, and among equals the one that was served longest ago.
 _IN_LINE = (_turn.pool == bindparam("in_pool"), _turn.turn_at <= _now, _turn.running < _turn.most)
 _NEXT_TENANTS = (
-    select(_turn.tenant, _turn.running)
+    select(_turn.tenant, _turn.running, _turn.most)
     .where(*_IN_LINE)
     .order_by(_turn.running, _turn.turn_at)
     .limit(bindparam("count"))
@@ -43,6 +43,7 @@ _FREE_SINCE = (
 )
 _TAKE = (
     update(_jobs)
+    # The concatenation keeps the planner on the primary key.
     .where(_job.id.in_(bindparam("ids", expanding=True)), _job.state.concat("") == "queued")
     .values(
         state="running",
@@ -53,6 +54,13 @@ _TAKE = (
         waited=_now - case((_job.run_at < _FREE_SINCE, _FREE_SINCE), else_=_job.run_at),
     )
     .returning(_jobs)
+)
+_ITS_OLDEST = (
+    select(_job.id)
+    .where(_job.pool == bindparam("in_pool"), _job.tenant == bindparam("in_tenant"))
+    .where(_job.state == "queued", _job.run_at <= _now)
+    .order_by(_job.run_at)
+    .limit(bindparam("count"))
 )
 _THEIR_OLDEST = select(_OLDEST.scalar_subquery()).where(
     _turn.pool == bindparam("in_pool"), _turn.tenant.in_(bindparam("tenants", expanding=True))
@@ -93,7 +101,11 @@ class IngestionStore:
                 line := sql.execute(_NEXT_TENANTS, given | {"count": left}).all()
             ):
                 tenants = [each.tenant for each in line if each.running == line[0].running]
-                ids = sql.scalars(_THEIR_OLDEST, given | {"tenants": tenants}).all()
+                if len(line) == 1:  # nobody else is in line, so it takes all that it may in one step
+                    alone = {"in_tenant": tenants[0], "count": min(left, line[0].most - line[0].running)}
+                    ids = sql.scalars(_ITS_OLDEST, given | alone).all()
+                else:
+                    ids = sql.scalars(_THEIR_OLDEST, given | {"tenants": tenants}).all()
                 taken = sql.execute(_TAKE, {"ids": list(filter(None, ids)), "by": worker, "now": now})
                 claimed += [Job(**row._asdict()) for row in taken]
                 refresh_turns(sql, pool, tenants, now, locked=True)

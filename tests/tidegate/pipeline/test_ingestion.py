@@ -48,11 +48,13 @@ VALUES = st.recursive(
 )
 
 
+KAFKA_COLUMNS = """key binary, value binary, topic string, partition int, offset long, timestamp timestamp,
+    headers array<struct<key: string, value: binary>>"""
+
+
 def ingested(spark, pairs, **pipeline):
-    rows = [(key, value, "acme.warehouse", 0, 7, datetime.now(UTC)) for value, key in pairs]
-    records = spark.createDataFrame(
-        rows, "key binary, value binary, topic string, partition int, offset long, timestamp timestamp"
-    )
+    rows = [(key, value, "acme.warehouse", 0, 7, datetime.now(UTC), None) for value, key in pairs]
+    records = spark.createDataFrame(rows, KAFKA_COLUMNS)
     steps = [
         from_kafka(["acme.warehouse"], "{tenant}.{destination}"),
         *ingestion(Pipeline(destination="out", **pipeline), needs_ids=False),
@@ -349,9 +351,8 @@ def test_an_event_that_an_audit_sent_again_keeps_its_first_position(local_spark)
         [(HEADER, None)],
     ]
     records = local_spark.createDataFrame(
-        [("acme.a", 1, 90, datetime.fromtimestamp(100, UTC), None, b"{}", each) for each in headers],
-        "topic string, partition int, offset long, timestamp timestamp, key binary, value binary, "
-        "headers array<struct<key: string, value: binary>>",
+        [(None, b"{}", "acme.a", 1, 90, datetime.fromtimestamp(100, UTC), each) for each in headers],
+        KAFKA_COLUMNS,
     )
     found = from_kafka(["acme.a"], "{tenant}.{destination}")(records)
     rows = found.selectExpr("partition", "offset", "unix_seconds(timestamp)", "attempt", "previous").collect()
