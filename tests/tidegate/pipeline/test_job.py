@@ -27,6 +27,7 @@ def configure(site, sections=None, **thresholds):
     site.configure(
         pipelines | (sections or {}),
         max_delay="12s",
+        moves="off",  # a slow machine would bring one on, and with it a second driver
         tenants=["acme", "007"],
         consumer=consumer,
         **thresholds,
