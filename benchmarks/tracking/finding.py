@@ -42,6 +42,7 @@ def measure(folder: Path) -> list[Figure]:
     with duck.connect(os.cpu_count() or 1) as database:
         wanted = f"SELECT {_ID.format('range')} FROM range(17, {TRACES}, {TRACES // TRIALS + 1})"
         ids = [each for (each,) in database.execute(wanted).fetchall()]
+        os.sync()  # or the kernel would still be writing what was just made
         times = [_command_seconds(folder / "home", each) for each in ids]
         _say("Scanning the gzip files")
         began = time.perf_counter()

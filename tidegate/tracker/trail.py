@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -40,9 +41,11 @@ def find_trails(
     plain = {asked: spellings(asked) for asked in request.ids}
     stored = {asked: {stored_id(each, key) for each in own} for asked, own in plain.items()}
     waiting, gap = _in_kafka(config, set(chain(*plain.values())), request.tenants)
-    found, notes = _traces(installation, request, set(chain(*stored.values())), show, check)
     names = {asked: own | ({asked} if is_position(asked) else set()) for asked, own in stored.items()}
-    discards, findings = _from_the_ledger(installation, found, set(chain(*names.values())))
+    with ThreadPoolExecutor(1) as aside:  # opening the ledger takes as long as most searches
+        audits = aside.submit(_findings, installation, set(chain(*names.values())))
+        found, notes = _traces(installation, request, set(chain(*stored.values())), show, check)
+        findings, discards = audits.result(), _discards(installation, found)
     notes += [gap] if gap else []
     with_lateness, trails = _lateness(config), []
     for asked in request.ids:
@@ -106,22 +109,29 @@ def _traces(
     return found, notes
 
 
-def _from_the_ledger(
-    installation: Installation, found: Mapping[str, list[Trace]], names: Collection[str]
-) -> tuple[Discards, _Findings]:
+def _findings(installation: Installation, names: Collection[str]) -> _Findings:
     if not installation.has_ledger:
-        return {}, {}
+        return {}
     from tidegate.stores.database import Database
     from tidegate.stores.missing import MissingStore
-    from tidegate.stores.parked import ParkedStore
 
-    files = {each.detail for each in chain(*found.values()) if each.outcome == PARKED and each.detail}
     findings = defaultdict(list)
     with closing(Database.of(installation)) as database:
         for event, author in MissingStore(database).named([each for each in names if "\0" not in each]):
             for name in {event.id, event.key}:
                 findings[name].append((event, author))
-        return ParkedStore(database).discards(files), findings
+    return findings
+
+
+def _discards(installation: Installation, found: Mapping[str, list[Trace]]) -> Discards:
+    files = {each.detail for each in chain(*found.values()) if each.outcome == PARKED and each.detail}
+    if not (files and installation.has_ledger):
+        return {}
+    from tidegate.stores.database import Database
+    from tidegate.stores.parked import ParkedStore
+
+    with closing(Database.of(installation)) as database:
+        return ParkedStore(database).discards(files)
 
 
 def _narrowed(traces: Sequence[Trace], request: TrailRequest, template: str) -> list[Trace]:

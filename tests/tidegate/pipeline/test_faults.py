@@ -54,6 +54,7 @@ def test_a_kill_at_any_step_of_a_batch_loses_and_doubles_nothing(site, kafka, co
         sections | {"jobs": {"workers": 0}},
         tenants=["files", "sql"],
         max_delay="8s",
+        moves="off",
         max_consumers=1,
         consumer={"pipeline": "main"},
     )
@@ -120,7 +121,12 @@ def test_a_dead_destination_holds_up_no_other_tenant_and_replays_start_by_themse
     }
     sections = {"pipelines": {"main": pipeline}, "jobs": {"recover": "1s"}}
     site.configure(
-        sections, tenants=["files", "sql"], max_delay="8s", max_consumers=1, consumer={"pipeline": "main"}
+        sections,
+        tenants=["files", "sql"],
+        max_delay="8s",
+        moves="off",
+        max_consumers=1,
+        consumer={"pipeline": "main"},
     )
     files, sql = (site.create_topic(tenant, 2) for tenant in ("files", "sql"))
 
