@@ -150,3 +150,10 @@ def with_flags(installation: "Installation", section: str, **flags: Any) -> "Ins
     checked = Document("On the command line", given).check(type(settings))
     merged = settings.model_copy(update={key: getattr(checked, key) for key in given})
     return replace(installation, config=installation.config.model_copy(update={section: merged}))
+
+
+def confirm(question: str, refusal: str) -> None:
+    """For what cannot be undone. With nobody at a terminal to ask, it is refused."""
+    if not sys.stdin.isatty():
+        raise InputError(refusal)
+    typer.confirm(question, abort=True, err=True)

@@ -19,6 +19,7 @@ from coordinator.cli.options import (
     Tenants,
     Until,
     command_group,
+    confirm,
     finish,
     ledger_of,
     moment,
@@ -253,12 +254,10 @@ def discard(
         if not events:
             return finish(output, Balance(), "Nothing that is parked matches.")
         if not yes:
-            if not sys.stdin.isatty():
-                raise InputError(f"This would discard {say_count(events, 'event')}. Add --yes to go ahead.")
-            typer.confirm(
-                f"Discard {say_count(events, 'event')}? They can then never be replayed.",
-                abort=True,
-                err=True,
+            counted = say_count(events, "event")
+            confirm(
+                f"Discard {counted}? They can then never be replayed.",
+                refusal=f"This would discard {counted}. Add --yes to go ahead.",
             )
         discarded = store.discard(selection, author(), time.time())
     kept = say_duration(installation.config.jobs.keep_settled)

@@ -11,10 +11,10 @@ from coordinator.cli.options import (
     Output,
     Tenants,
     command_group,
+    confirm,
     finish,
     ledger_of,
 )
-from tidegate.errors import InputError
 
 app = command_group("List, try, pause and reset the sources that ingestion reads.", needs_command=False)
 
@@ -135,17 +135,16 @@ def reset(
     output: Output = Format.TEXT,
 ) -> None:
     """Forget a source's position, so that all of it is published again."""
-    import sys
-
     from tidegate.installation import Installation
     from tidegate.stores.ingestion import IngestionStore
 
     with ledger_of(Installation.find(config, home, needs_config=False)) as database:
         job = IngestionStore(database).job_of(name)
-        if not yes and not sys.stdin.isatty():
-            raise InputError("This publishes the whole source again. Add --yes to go on.")
         if not yes:
-            typer.confirm(f"Publish all of {name} again?", abort=True, err=True)
+            confirm(
+                f"Publish all of {name} again?",
+                refusal="This publishes the whole source again. Add --yes to go on.",
+            )
         IngestionStore(database).reset(name)
     finish(output, {"source": name, "job": job.id}, f"Source {name} starts from its beginning.")
 

@@ -52,8 +52,9 @@ def files(
     if upload and spool.has_sealed_files():
         _upload(installation, spool)
     entries = [entry_of(spool, key)] if key else entries_of(spool, uploaded_since=moment("--since", since))
-    value = {"uploading": is_locked(spool.lock), "files": [plain_entry(each, now) for each in entries]}
-    view = files_view(entries, spool, now, uploading=is_locked(spool.lock))
+    uploading = is_locked(spool.lock)
+    value = {"uploading": uploading, "files": [plain_entry(each, now) for each in entries]}
+    view = files_view(entries, spool, now, uploading=uploading)
     finish(output, value, view, findings=any(is_stuck(each, now) for each in entries))
 
 
