@@ -15,6 +15,9 @@ from sqlalchemy import (
     text,
 )
 
+REVISION = "0004"
+"""The last of those steps."""
+
 metadata = MetaData()
 
 topics = Table(

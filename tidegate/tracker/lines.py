@@ -4,6 +4,8 @@ import os
 import threading
 from json.encoder import encode_basestring_ascii
 
+from tidegate.model.text import well_formed
+
 PRODUCER, LOGGED, SENT = "producer", "logged", "sent"
 """These traces have the raw log's entry as their detail."""
 CONNECTOR = "connector"
@@ -15,7 +17,7 @@ RECORDER, SHED = "recorder", "shed"
 
 def text(words: str) -> str:
     """As a JSON string. A lone surrogate would make readers skip the whole line."""
-    return encode_basestring_ascii(words if words.isascii() else words.encode(errors="replace").decode())
+    return encode_basestring_ascii(words if words.isascii() else well_formed(words))
 
 
 class Shedding:

@@ -9,6 +9,7 @@ from tidegate.kafka.admin import KafkaAdmin, Partition, Topic
 from tidegate.model.config import Config
 from tidegate.model.event import event_id
 from tidegate.model.pipelines import Pipeline
+from tidegate.model.text import well_formed
 from tidegate.model.topics import tenant_of
 
 
@@ -111,4 +112,4 @@ def _joined(values: Iterable[Any]) -> str | None:
     joined = (
         json.dumps(parts, separators=(",", ":"), ensure_ascii=False) if len(parts) > 1 else "".join(parts)
     )
-    return joined.encode(errors="replace").decode()
+    return well_formed(joined)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+from tidegate.model.text import well_formed
 from tidegate.model.topics import TOPIC_NAME
 from tidegate.model.trace import Trace, TrailRequest
 from tidegate.query.base import Engine, Row, Statement
@@ -30,7 +31,7 @@ def spellings(asked: str) -> set[str]:
     composite = (
         json.dumps(parts, separators=(",", ":"), ensure_ascii=False) if len(parts) > 1 else "".join(parts)
     )
-    return {each.encode(errors="replace").decode() for each in (asked, composite or asked)}
+    return {well_formed(each) for each in (asked, composite or asked)}
 
 
 def is_position(asked: str) -> bool:

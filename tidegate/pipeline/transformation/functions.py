@@ -18,6 +18,7 @@ from pyspark.sql import Column, DataFrame
 from tidegate.errors import InputError
 from tidegate.model.balance import DROPPED, TRANSFORMATION
 from tidegate.model.change import Change
+from tidegate.model.text import well_formed
 from tidegate.pipeline.steps import Step
 from tidegate.pipeline.transformation.bodies import from_fields, to_fields
 from tidegate.pipeline.wire import RECORD_COLUMNS, Verdict, parked
@@ -95,6 +96,4 @@ def transformed(
     except (Exception, SystemExit) as error:
         where = traceback.extract_tb(error.__traceback__)[-1]
         detail = f"{rule}: {error} ({Path(where.filename).name}, line {where.lineno})"
-        return fields, parked(
-            TRANSFORMATION, type(error).__name__, detail.encode(errors="replace").decode()[:500]
-        )
+        return fields, parked(TRANSFORMATION, type(error).__name__, well_formed(detail)[:500])

@@ -1,0 +1,41 @@
+"""Ids on the command line and in files, as `trace` and `erase` take them."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tidegate.errors import InputError
+
+IdFile = Annotated[
+    Path | None,
+    typer.Option("-f", "--file", metavar="FILE", help="A list, a CSV or a JSON file of ids, or -."),
+]
+IdColumns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="The file's column with the id. Repeat it for a composite."),
+]
+
+
+def given_ids(named: list[str], file: Path | None, columns: list[str]) -> tuple[str, ...]:
+    from coordinator.views.text import printable
+    from tidegate.files import read_text
+    from tidegate.model.text import well_formed
+    from tidegate.tracker.id_files import LARGEST_FILE, MOST_IDS, read_ids
+
+    if file is not None:
+        path = Path("/dev/stdin") if str(file) == "-" else file
+        read = read_ids(read_text(path, LARGEST_FILE), str(path), columns)
+        named = [*named, *read.ids]
+        if read.heading:
+            print(
+                printable(f"The ids are taken from the column {' and '.join(read.heading)}."), file=sys.stderr
+            )
+    elif columns:
+        raise InputError("--column goes with --file.")
+    if not named or not all(named):
+        raise InputError("Give one or more ids, or a --file of them.")
+    if len(distinct := tuple(dict.fromkeys(map(well_formed, named)))) > MOST_IDS:
+        raise InputError(f"That is {len(distinct):,} ids, and the limit is {MOST_IDS:,}.")
+    return distinct
