@@ -1,5 +1,6 @@
 """The commands that only look: `status`, `why`, `history` and `doctor`."""
 
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,6 +19,10 @@ if TYPE_CHECKING:
 Daemon = Annotated[
     str | None, typer.Option(metavar="URL", help="Ask this daemon, not Consul. A dry run needs it.")
 ]
+TokenFile = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Holds the token for --daemon. By default $TIDEGATE_TOKEN."),
+]
 REFRESH_SECONDS = 1.0
 
 
@@ -29,6 +34,7 @@ def status(
         bool, typer.Option("-A", "--all-regions", help="Also those in `regions`.")
     ] = False,
     daemon: Daemon = None,
+    token_file: TokenFile = None,
     config: ConfigFile = None,
     home: Home = None,
     output: Output = Format.TEXT,
@@ -49,7 +55,7 @@ def status(
             return _watch(lambda: regions_view(read_regions(settings)))
         regions = read_regions(settings)
         return finish(output, regions, regions_view(regions), findings=regions.has_alerts)
-    read = _status_reader(daemon, config, home)
+    read = _status_reader(daemon, token_file, config, home)
     if watch:
         return _watch(_kept_through_outages(read))
     now = read()
@@ -59,6 +65,7 @@ def status(
 def why(
     name: Annotated[str, typer.Argument(help="A virtual cluster, a worker pool, a pool or a tenant.")],
     daemon: Daemon = None,
+    token_file: TokenFile = None,
     config: ConfigFile = None,
     home: Home = None,
     output: Output = Format.TEXT,
@@ -67,7 +74,7 @@ def why(
     from coordinator.views.why import explain, explain_pool, explain_workers
     from tidegate.model.codec import to_plain
 
-    now = _status_reader(daemon, config, home)()
+    now = _status_reader(daemon, token_file, config, home)()
     if now.plan is None:
         raise TidegateError("There is no plan yet. Start the daemon with `tidegate run`.")
     if workers := now.plan.worker_pools.get(name):
@@ -140,13 +147,21 @@ def doctor(config: ConfigFile = None, home: Home = None, output: Output = Format
     finish(output, {"checks": findings}, view, findings=any(each.result != "ok" for each in findings))
 
 
-def _status_reader(daemon: str | None, config: Path | None, home: Path | None) -> "Callable[[], Status]":
+def _status_reader(
+    daemon: str | None, token_file: Path | None, config: Path | None, home: Path | None
+) -> "Callable[[], Status]":
     from coordinator.daemon.region import fetch_status, read_status
+    from tidegate.files import read_text
     from tidegate.installation import Installation
     from tidegate.stores.consul import Consul
 
+    def token() -> str:
+        return (read_text(token_file, 2**20) if token_file else os.environ.get("TIDEGATE_TOKEN", "")).strip()
+
     if daemon:
-        return lambda: fetch_status(daemon)
+        return lambda: fetch_status(daemon, token())
+    if token_file:
+        raise InputError("--token-file goes with --daemon.")
     consul = Consul(Installation.find(config, home, needs_config=False).config.consul)
     return lambda: read_status(consul)
 

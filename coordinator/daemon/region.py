@@ -7,6 +7,7 @@ import requests
 
 from coordinator.daemon.election import Leader
 from coordinator.daemon.plan_store import PlanStore
+from coordinator.web.tokens import TOKEN_RULE, is_well_formed
 from metrics.fleet import read_fleet
 from tidegate.errors import FormatError, InputError, ServiceError
 from tidegate.model.codec import decode
@@ -44,16 +45,35 @@ def read_status(consul: Consul) -> Status:
     )
 
 
-def fetch_status(daemon: str) -> Status:
+def fetch_status(daemon: str, token: str | None = None) -> Status:
     try:
         url = check_url(daemon)
     except ValueError:
         raise InputError(f"--daemon: '{daemon}' is not a URL. Write it like http://127.0.0.1:9464.") from None
-    try:
-        reply = requests.get(f"{url}/v1/status", timeout=DAEMON_TIMEOUT)
-        reply.raise_for_status()
+    if token and not is_well_formed(token):
+        raise InputError(f"The token for {url} is not one: {TOKEN_RULE}.")
+
+    def with_token(request: requests.PreparedRequest) -> requests.PreparedRequest:
+        request.headers.update({"Authorization": f"Bearer {token}"} if token else {})
+        return request
+
+    try:  # given as `auth`, so that ~/.netrc cannot replace it
+        reply = requests.get(
+            f"{url}/v1/status", auth=with_token, timeout=DAEMON_TIMEOUT, allow_redirects=False
+        )
+    except requests.exceptions.SSLError as error:
+        raise ServiceError(
+            f"TLS to {url} failed. If its certificate is from your own CA, name that in $REQUESTS_CA_BUNDLE."
+        ) from error
     except OSError as error:
         raise ServiceError(f"No daemon answered at {url} within {say_duration(DAEMON_TIMEOUT)}.") from error
+    if reply.status_code == 401 or (token and reply.status_code == 403):
+        raise InputError(
+            f"{url} needs a token that it knows, and that is not limited to a tenant. "
+            "Give it with --token-file FILE or $TIDEGATE_TOKEN."
+        )
+    if reply.status_code != 200:
+        raise ServiceError(f"{url} answered with HTTP {reply.status_code}.")
     return decode(Status, reply.content, f"The answer of {url}")
 
 

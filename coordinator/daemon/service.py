@@ -12,7 +12,10 @@ from apscheduler.schedulers.background import BackgroundScheduler
 
 from coordinator.daemon.recording import Recorder
 from coordinator.daemon.rounds import DryRun, LiveRun, Rounds
-from coordinator.daemon.web import create_app, serving
+from coordinator.web.app import create_app
+from coordinator.web.backend import Backend
+from coordinator.web.listener import check_exposure, serving
+from coordinator.web.tokens import Keyring
 from metrics.exposition import Exposition
 from tidegate.installation import Installation
 from tidegate.model.config import Config
@@ -73,6 +76,8 @@ class Loop:
 def running_daemon(installation: Installation, *, dry_run: bool, record: Path | None = None) -> Iterator[str]:
     """Run the daemon in the background while the block runs, and give its URL."""
     config, exposition, stop = installation.config, Exposition(), threading.Event()
+    check_exposure(config.daemon)
+    keyring = Keyring(config.daemon.tokens)
     rounds: Rounds = (DryRun if dry_run else LiveRun)(
         installation, exposition, Recorder(record) if record else None
     )
@@ -80,9 +85,9 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
     timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
     exposition.follow_status(lambda: rounds.status)
-    app = create_app(exposition, lambda: rounds.status, loop.health, loop.readiness, config.daemon.interval)
-    with serving(app, config.daemon.listen) as url:
-        log.info("Serving /metrics, /healthz and /readyz on %s", url)
+    backend = Backend(installation, exposition, lambda: rounds.status, loop.health, loop.readiness)
+    with serving(create_app(backend, keyring), config.daemon) as url:
+        log.info("Serving the console, /metrics, /healthz and /readyz on %s", url)
         timer.start()
         try:
             # Not joined: a round that is waiting for a frozen server must not hold up a shutdown.

@@ -18,11 +18,13 @@ from tidegate.model.connections import (
 )
 from tidegate.model.fields import (
     Arguments,
+    ConfigPath,
     Duration,
     FieldPath,
     Function,
     Name,
     Names,
+    Secret,
     Section,
     Share,
 )
@@ -30,7 +32,7 @@ from tidegate.model.pipelines import JobSettings, LedgerSettings, Pipeline, Stor
 from tidegate.model.pools import FleetSettings, InstanceType, Pool, Workers
 from tidegate.model.sources import DEFAULT_POOL, SourceSettings, WorkerPool
 from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet, WorkerThresholds
-from tidegate.model.topics import Offshoot, check_template, tenant_of
+from tidegate.model.topics import Offshoot, TopicText, check_template, tenant_of
 from tidegate.model.tracking import AthenaSettings, AuditSettings, TraceSettings
 
 
@@ -150,11 +152,31 @@ class VirtualCluster(Thresholds):
         return self
 
 
+class ApiToken(Section):
+    token: Secret
+    """At least 16 characters. A file can be replaced while the daemon runs."""
+    role: Literal["read", "operate"] = "read"
+    """`read`, or `operate`, which can also give orders, replay, discard and audit."""
+    tenant: TopicText | None = None
+    """Limits it to this tenant's events."""
+
+
+class ListenerTls(Section):
+    cert_file: ConfigPath
+    """The daemon's certificate and its chain, as PEM."""
+    key_file: ConfigPath | None = None
+    """Its key as PEM, if `cert_file` does not hold it."""
+    key_password: Secret | None = None
+    """The password of the key."""
+
+
 class DaemonSettings(Section):
     interval: Annotated[Duration, Field(ge=0.1)] = 5.0
     """The time between rounds."""
     listen: Annotated[str, AfterValidator(check_address)] = "127.0.0.1:9464"
-    """Where to serve `/metrics`, `/healthz`, `/readyz` and the `/v1` routes."""
+    """Where to serve the console, the API and `/metrics`. Without `tokens`, only loopback is allowed."""
+    tokens: dict[Name, ApiToken] = Field(default_factory=dict)
+    tls: ListenerTls | None = None
 
 
 class NodeSettings(Section):

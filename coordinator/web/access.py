@@ -1,0 +1,77 @@
+"""Who may call which route. A route that does not say is refused to all."""
+
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated, Any, Literal
+
+import anyio
+from fastapi import Depends, HTTPException, Request
+
+from coordinator.web.backend import Backend
+from coordinator.web.limits import LANE_WAIT_SECONDS, LANES
+from coordinator.web.tokens import Caller
+
+
+def needs(
+    role: Literal["none", "read", "operate"], *, tenants: bool = False, lane: str | None = None
+) -> dict[str, Any]:
+    """For a route's `openapi_extra`.
+
+    With `tenants`, it lets in tokens that are limited to a tenant, and must itself keep them to that.
+    A route that waits on anything outside names its lane, so that it cannot take every thread.
+    """
+    assert lane is None or lane in LANES
+    return {"x-role": role, "x-tenants": tenants, "x-lane": lane}
+
+
+class Gate:
+    def __init__(self) -> None:
+        self._lanes = {name: anyio.Semaphore(width) for name, width in LANES.items()}
+
+    async def __call__(self, request: Request) -> AsyncIterator[None]:
+        rule = request.scope["route"].openapi_extra or {}
+        check_rights(request.scope["caller"], rule)
+        if (lane := self._lanes.get(rule["x-lane"])) is None:
+            yield
+            return
+        try:
+            with anyio.fail_after(LANE_WAIT_SECONDS):
+                await lane.acquire()
+        except TimeoutError:
+            raise HTTPException(429, f"Too many requests are waiting on the {rule['x-lane']}.") from None
+        try:
+            yield
+        finally:
+            lane.release()
+
+
+def check_rights(caller: Caller | None, rule: dict[str, Any]) -> None:
+    role = rule.get("x-role")
+    if role == "none":
+        return
+    if caller is None or role not in ("read", "operate"):
+        raise HTTPException(403, "No token may call this.")
+    if role == "operate" and caller.role != "operate":
+        raise HTTPException(403, f"The token {caller.name} can only read. This needs the role operate.")
+    if caller.tenant and not rule["x-tenants"]:
+        raise HTTPException(403, f"The token {caller.name} is limited to {caller.tenant}, and this is not.")
+
+
+def tenants_for(caller: Caller, asked: Sequence[str]) -> tuple[str, ...]:
+    """None at all means every tenant."""
+    if caller.tenant is None:
+        return tuple(asked)
+    if set(asked) - {caller.tenant}:
+        raise HTTPException(403, f"The token {caller.name} is limited to {caller.tenant}.")
+    return (caller.tenant,)
+
+
+async def _caller(request: Request) -> Any:
+    return request.scope["caller"]
+
+
+async def _backend(request: Request) -> Any:
+    return request.app.state.backend
+
+
+Who = Annotated[Caller, Depends(_caller)]
+Daemon = Annotated[Backend, Depends(_backend)]

@@ -1,0 +1,64 @@
+"""The routes that other programs poll. They answer from memory, and so wait on nothing."""
+
+import time
+from dataclasses import dataclass
+
+from fastapi import APIRouter, HTTPException, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from coordinator.daemon.region import is_stale
+from coordinator.web.access import Daemon, needs
+from tidegate.model.codec import encode
+from tidegate.model.status import Status
+
+router = APIRouter(tags=["Probes and metrics"])
+
+
+@dataclass(frozen=True)
+class Wanted:
+    consumers: int
+    reason: str
+
+
+@router.get("/healthz", openapi_extra=needs("none"), response_class=PlainTextResponse)
+async def health(daemon: Daemon) -> Response:
+    """503 once rounds have stopped ending."""
+    return _verdict(daemon.health(), daemon)
+
+
+@router.get("/readyz", openapi_extra=needs("none"), response_class=PlainTextResponse)
+async def readiness(daemon: Daemon) -> Response:
+    """503 also while the last round could not do its work."""
+    return _verdict(daemon.health() or daemon.readiness(), daemon)
+
+
+@router.get("/metrics", openapi_extra=needs("read"), response_class=PlainTextResponse)
+def metrics(daemon: Daemon) -> Response:
+    """The [metrics](metrics.md), for Prometheus."""
+    return Response(daemon.exposition.render(), media_type=CONTENT_TYPE_LATEST)
+
+
+@router.get("/v1/status", openapi_extra=needs("read"), response_model=Status)
+def status(daemon: Daemon) -> Response:
+    """What `tidegate status -o json` prints."""
+    return Response(encode(daemon.status()), media_type="application/json")
+
+
+@router.get("/v1/wanted/{name}", openapi_extra=needs("read"))
+async def wanted(name: str, daemon: Daemon) -> Wanted:
+    """A virtual cluster's size, [for KEDA](kubernetes.md#through-keda). 503 unless it is current."""
+    plan = daemon.status().plan
+    if plan is None or is_stale(plan, daemon.config.daemon.interval, time.time()):
+        raise HTTPException(503, "There is no recent plan.")
+    if (own := plan.virtual_clusters.get(name)) is None:
+        raise HTTPException(404, "There is no such virtual cluster.")
+    if own.lag is None and own.reasons[-1].code != "pinned":
+        raise HTTPException(503, "The lag is unknown.")
+    return Wanted(own.consumers, own.reasons[-1].code)
+
+
+def _verdict(problem: str | None, daemon: Daemon) -> Response:
+    if problem and daemon.config.daemon.tokens:  # anyone may ask, and the cause can name servers and topics
+        problem = "Not ok. The daemon's log says why."
+    return PlainTextResponse(f"{problem or 'ok'}\n", status_code=503 if problem else 200)

@@ -1,0 +1,87 @@
+"""The API's tokens, and who is calling."""
+
+import hashlib
+import hmac
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from coordinator.web.limits import LONGEST_TOKEN, SHORTEST_TOKEN
+from tidegate.errors import InputError
+from tidegate.model.config import ApiToken
+
+log = logging.getLogger(__name__)
+
+REREAD_SECONDS = 1.0
+TOKEN_RULE = f"a token has {SHORTEST_TOKEN} to {LONGEST_TOKEN:,} printable ASCII characters, and no spaces"
+
+
+@dataclass(frozen=True)
+class Caller:
+    name: str
+    """The author of whatever this caller does."""
+    role: Literal["read", "operate"]
+    tenant: str | None = None
+    """If set, the caller sees and does nothing outside this tenant."""
+
+
+ANYONE_HERE = Caller("console", "operate")
+"""With no tokens, the daemon listens only on loopback, and whoever reaches it may do anything."""
+
+
+def is_well_formed(token: str) -> bool:
+    return bool(re.fullmatch(rf"[!-~]{{{SHORTEST_TOKEN},{LONGEST_TOKEN}}}", token))
+
+
+class Keyring:
+    """A token that cannot be used is an error at the start. Later, it only stops working."""
+
+    def __init__(self, tokens: Mapping[str, ApiToken], clock: Callable[[], float] = time.monotonic) -> None:
+        self._tokens, self._clock, self._read_at = tokens, clock, clock()
+        self._callers, self._problems = self._read()
+        if self._problems:
+            raise InputError(self._problems[0])
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._tokens
+
+    def identify(self, token: str) -> Caller | None:
+        if self._clock() - self._read_at >= REREAD_SECONDS:
+            self._read_again()
+        given = _digest(token)
+        matches = [caller for known, caller in self._callers.items() if hmac.compare_digest(known, given)]
+        return matches[0] if matches else None
+
+    def _read_again(self) -> None:
+        began, (callers, problems) = self._clock(), self._read()
+        for each in set(problems).difference(self._problems):
+            log.warning("%s It is refused until that is mended.", each)
+        self._callers, self._problems, self._read_at = callers, problems, began
+
+    def _read(self) -> tuple[dict[bytes, Caller], list[str]]:
+        holders, problems = dict[bytes, list[Caller]](), []
+        for name, own in self._tokens.items():
+            try:
+                token = own.token.reveal().strip()
+            except InputError as error:
+                problems.append(f"daemon.tokens.{name}: {error}")
+                continue
+            if is_well_formed(token):
+                holders.setdefault(_digest(token), []).append(Caller(name, own.role, own.tenant))
+            else:
+                problems.append(f"daemon.tokens.{name}: {TOKEN_RULE}. `openssl rand -hex 32` makes one.")
+        problems += [
+            f"daemon.tokens: {' and '.join(each.name for each in same)} have the same token."
+            for same in holders.values()
+            if len(same) > 1
+        ]
+        return {digest: same[0] for digest, same in holders.items() if len(same) == 1}, problems
+
+
+def _digest(token: str) -> bytes:
+    """Digests are all of one length, so comparing them does not give away a token's."""
+    return hashlib.sha256(token.encode(errors="replace")).digest()
