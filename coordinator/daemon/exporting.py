@@ -1,0 +1,36 @@
+"""Feeds the daemon's metrics from its status and from the ledger."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from coordinator.daemon.region import is_stale
+from metrics.exposition import Exposition
+from metrics.ledger_monitor import LedgerMonitor
+from tidegate.installation import Installation
+from tidegate.model.status import Status
+
+ROUNDS_FOR_EACH_READING = 3
+
+
+@contextmanager
+def exporting(
+    installation: Installation, exposition: Exposition, status: Callable[[], Status]
+) -> Iterator[None]:
+    interval, monitor, stop = (
+        installation.config.daemon.interval,
+        LedgerMonitor(installation),
+        threading.Event(),
+    )
+    exposition.name_after(installation.config)
+    exposition.follow_status(status, lambda plan: is_stale(plan, interval, time.time()))
+    exposition.follow_ledger(lambda: monitor.latest)
+    # Not joined: a frozen ledger must not hold up a shutdown.
+    threading.Thread(
+        target=monitor.run, args=(ROUNDS_FOR_EACH_READING * interval, stop), name="ledger", daemon=True
+    ).start()
+    try:
+        yield
+    finally:
+        stop.set()

@@ -1,0 +1,94 @@
+"""The series of event flow, parked events and jobs."""
+
+from collections.abc import Callable, Iterator
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from metrics.labels import MOST_CAUSES, MOST_TENANTS, OTHER, largest, pipeline_label, summed
+from metrics.ledger_monitor import LedgerReading
+from tidegate.model.config import Config
+
+EVENTS = {
+    "received": "Events that a pipeline took for the first time.",
+    "loaded": "Events that it loaded, in replays and reruns too.",
+    "dropped": "Events that it dropped on purpose.",
+    "parked": "Events that it parked. One that fails again counts again.",
+    "discarded": "Parked events that someone discarded.",
+}
+
+
+class LedgerSeries:
+    def __init__(self, config: Config, latest: Callable[[], LedgerReading | str | None]) -> None:
+        self._config, self._latest = config, latest
+
+    def collect(self) -> Iterator[Metric]:
+        if (reading := self._latest()) is None:
+            return
+        yield GaugeMetricFamily(
+            "tidegate_ledger_up",
+            "1 if the ledger's last reading worked. Absent where there is no ledger.",
+            isinstance(reading, LedgerReading),
+        )
+        if isinstance(reading, LedgerReading):
+            yield from _events(reading)
+            yield from self._parked(reading)
+            yield from _largest_parked(reading)
+            yield from _jobs(reading)
+
+    def _parked(self, reading: LedgerReading) -> Iterator[Metric]:
+        events, oldest = dict.fromkeys((*self._config.pipelines, OTHER), 0), dict[str, float]()
+        for each in reading.parked:
+            name = pipeline_label(self._config, each.pipeline)
+            events[name] = events.get(name, 0) + each.events
+            oldest[name] = max(oldest.get(name, 0), reading.time - each.oldest)
+        for name, documentation, values in (
+            ("tidegate_parked_events", "Events that are parked now.", events),
+            ("tidegate_parked_age_seconds", "How long ago the oldest of them was last parked.", oldest),
+        ):
+            family = GaugeMetricFamily(name, documentation, labels=("pipeline",))
+            for pipeline, value in values.items():
+                family.add_metric((pipeline,), value)
+            yield family
+
+
+def _events(reading: LedgerReading) -> Iterator[Metric]:
+    families = {
+        step: CounterMetricFamily(f"tidegate_events_{step}", documentation, labels=("pipeline",))
+        for step, documentation in EVENTS.items()
+    }
+    for (step, pipeline), count in reading.events.items():
+        families[step].add_metric((pipeline,), count)
+    yield from families.values()
+
+
+def _largest_parked(reading: LedgerReading) -> Iterator[Metric]:
+    for subject, labels, most in (
+        ("cause", ("stage", "error_type"), MOST_CAUSES),
+        ("tenant", ("tenant",), MOST_TENANTS),
+    ):
+        family = GaugeMetricFamily(
+            f"tidegate_{subject}_parked_events",
+            f"Events that are parked now, for the {most} largest {subject}s, and `{OTHER}`.",
+            labels=labels,
+        )
+        counts = [(tuple(getattr(each, name) for name in labels), each.events) for each in reading.parked]
+        named, rest = largest(counts, most), (OTHER,) * len(labels)
+        for key, events in summed((key if key in named else rest, count) for key, count in counts).items():
+            family.add_metric(key, events)
+        yield family
+
+
+def _jobs(reading: LedgerReading) -> Iterator[Metric]:
+    jobs = GaugeMetricFamily(
+        "tidegate_background_jobs",
+        "Jobs other than ingestion: running, waiting for a worker, failing, or failed in the last hour.",
+        labels=("kind", "state"),
+    )
+    overdue = GaugeMetricFamily(
+        "tidegate_background_job_overdue_seconds", "The longest wait of those that wait.", labels=("kind",)
+    )
+    for each in reading.jobs:
+        for state in ("running", "waiting", "failing", "failed"):
+            jobs.add_metric((each.kind, state), getattr(each, state))
+        overdue.add_metric((each.kind,), 0 if each.due_since is None else reading.time - each.due_since)
+    yield from (jobs, overdue)

@@ -1,0 +1,230 @@
+"""The series of the plan, the nodes and the audits."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import asdict
+from typing import Any, get_args
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from metrics.labels import MOST_OFFSHOOTS, MOST_TENANTS, OTHER, largest, pipeline_label, summed
+from tidegate.model.audit import AuditSummary, latest_of
+from tidegate.model.config import Config
+from tidegate.model.overrides import Kind
+from tidegate.model.plan import Plan, Stage, VirtualClusterPlan, moves_under_way, offshoots_in
+from tidegate.model.status import Status
+
+Decisions = Mapping[str, Mapping[tuple[str, str], int]]
+"""By virtual cluster, and then by reason and action."""
+# Metric name: (help, the attribute that holds the value). An unknown value has no sample.
+Table = Mapping[str, tuple[str, str]]
+VIRTUAL_CLUSTER: Table = {
+    "lag_offsets": ("Offsets not yet handled.", "lag"),
+    "lost_offsets": ("Offsets that retention removed unread.", "lost"),
+    "delay_seconds": ("Age of the oldest event not yet handled.", "delay"),
+    "max_delay_seconds": ("The delay to keep.", "max_delay"),
+    "arrival_rate": ("Offsets written each second.", "arrival_rate"),
+    "handled_rate": ("Offsets committed each second.", "handled_rate"),
+    "consumer_speed": ("Offsets that one consumer can handle each second.", "speed"),
+    "consumers_wanted": ("Consumers in the plan.", "consumers"),
+    "consumers_running": ("Consumers that are running.", "running"),
+    "observe_only": ("1 if the wanted size is only advice.", "observe_only"),
+}
+NODE: Table = {
+    "node_units": ("Units that the node has.", "units"),
+    "node_units_used": ("Units that its processes take.", "units_used"),
+    "node_cpu_ratio": ("CPU use, averaged over 30 seconds.", "cpu"),
+    "node_healthy": ("1 if the node may start processes.", "healthy"),
+}
+RECORDER: Table = {
+    "recorder_healthy": ("1 if none of the node's trace files is stuck.", "healthy"),
+    "recorder_waiting_files": ("Trace files that are not yet uploaded.", "waiting_files"),
+    "recorder_waiting_bytes": ("Their size.", "waiting_bytes"),
+}
+WORKER_POOL: Table = {
+    "job_wait_seconds": ("The longest wait, of the jobs that could run or have just started.", "wait"),
+    "job_max_wait_seconds": ("The wait to keep.", "max_wait"),
+    "jobs_waiting": ("Ingestion jobs that could run, and have no worker.", "waiting"),
+    "workers": ("Ingestion workers on all nodes.", "workers"),
+    "workers_busy": ("Those that run a job.", "busy"),
+    "worker_units_wanted": ("Units of nodes in the plan.", "units"),
+}
+AUDIT: Table = {
+    "audit_timestamp_seconds": ("When the last audit of this kind ended: recent, daily or manual.", "time"),
+    "audit_repaired_events": ("Events that it put back.", "repaired"),
+}
+
+
+class StatusSeries:
+    """Built at each scrape, so that no series outlives its virtual cluster or node."""
+
+    def __init__(
+        self,
+        config: Config,
+        status: Callable[[], Status],
+        is_stale: Callable[[Plan], bool],
+        decisions: Callable[[], Decisions],
+    ) -> None:
+        self._config, self._status, self._is_stale, self._decisions = config, status, is_stale, decisions
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status()
+        plan = status.plan
+        yield GaugeMetricFamily("tidegate_dry_run", "1 if this daemon only observes.", status.dry_run)
+        yield GaugeMetricFamily("tidegate_plan_version", "Version of the plan.", plan.version if plan else 0)
+        if plan and self._is_stale(plan):
+            # Or a daemon that is cut off would go on contradicting the one that leads.
+            status, plan = Status(alerts=status.alerts), None
+        yield GaugeMetricFamily(
+            "tidegate_plan_current", "1 if the plan is no older than three intervals and 30 s.", bool(plan)
+        )
+        folded = _folded_offshoots(plan) if plan else {}
+        shown = (
+            {name: own for name, own in plan.virtual_clusters.items() if name not in folded} if plan else {}
+        )
+        yield from _gauges(VIRTUAL_CLUSTER, "virtual_cluster", shown)
+        yield _decisions(self._decisions(), shown)
+        yield _alerts(status, folded)
+        yield from _gauges(NODE, "node", status.nodes)
+        yield from _gauges(RECORDER, "node", {node: own.recorder for node, own in status.nodes.items()})
+        yield _crashes(status, shown)
+        yield from _fleet(plan) if plan else ()
+        yield from _ingestion(status)
+        yield from _audits(status.audits, self._config)
+
+
+def _folded_offshoots(plan: Plan) -> dict[str, str]:
+    """Those that get no series of their own, each with its home. Those furthest behind keep theirs."""
+
+    def lateness(name: str) -> tuple[float, str]:
+        own = plan.virtual_clusters[name]
+        # In whole multiples, so that those on time do not trade places at every scrape.
+        return -((own.delay or 0) // own.max_delay), name
+
+    by_home = defaultdict(list)
+    for each in offshoots_in(plan.rosters):
+        if each.name in plan.virtual_clusters:
+            by_home[each.home].append(each.name)
+    return {
+        name: home for home, names in by_home.items() for name in sorted(names, key=lateness)[MOST_OFFSHOOTS:]
+    }
+
+
+def _decisions(decisions: Decisions, shown: Mapping[str, VirtualClusterPlan]) -> Metric:
+    family = CounterMetricFamily(
+        "tidegate_decisions",
+        "Decisions, by their last reason and by what they did: grow, shrink or hold.",
+        labels=("virtual_cluster", "reason", "action"),
+    )
+    for name in shown:
+        for key, count in decisions.get(name, {}).items():
+            family.add_metric((name, *key), count)
+    return family
+
+
+def _alerts(status: Status, folded: Mapping[str, str]) -> Metric:
+    plan = status.plan or Plan(time=0)
+    raised = Counter(("", alert.code) for alert in (*status.alerts, *plan.alerts))
+    raised.update(("", each.code) for own in plan.pools.values() for each in own.alerts)
+    raised.update(("", each.code) for own in plan.worker_pools.values() for each in own.alerts)
+    for name, own in plan.virtual_clusters.items():
+        raised.update((folded.get(name, name), alert.code) for alert in own.alerts)
+    family = GaugeMetricFamily(
+        "tidegate_alerts",
+        "Alerts that are raised now. Those of the region and its pools have no virtual_cluster.",
+        labels=("virtual_cluster", "code"),
+    )
+    for labels, count in raised.items():
+        family.add_metric(labels, count)
+    return family
+
+
+def _crashes(status: Status, shown: Mapping[str, VirtualClusterPlan]) -> Metric:
+    family = CounterMetricFamily(
+        "tidegate_consumer_crashes", "Processes that ended unasked.", labels=("virtual_cluster", "node")
+    )
+    for node, report in status.nodes.items():
+        for name, service in report.virtual_clusters.items():
+            if name in shown:
+                family.add_metric((name, node), service.crashes)
+    return family
+
+
+def _fleet(plan: Plan) -> Iterator[Metric]:
+    yield from _gauges(
+        {"pool_cost_per_hour": ("What its nodes cost, at the config's prices.", "cost")}, "pool", plan.pools
+    )
+    nodes = GaugeMetricFamily("tidegate_pool_nodes", "A pool's nodes, by stage.", labels=("pool", "stage"))
+    for name, pool in plan.pools.items():
+        for stage in get_args(Stage):
+            nodes.add_metric((name, stage), pool.coming if stage == "coming" else pool.count(stage))
+    yield nodes
+    overrides = GaugeMetricFamily("tidegate_overrides", "Orders in force, by kind.", labels=("kind",))
+    for kind in get_args(Kind):
+        overrides.add_metric((kind,), sum(each.kind == kind for each in plan.overrides))
+    yield overrides
+    yield GaugeMetricFamily(
+        "tidegate_moves_under_way", "Tenants that are being moved.", len(moves_under_way(plan.rosters))
+    )
+    away = sum(each.away is not None for own in plan.rosters.values() for each in own.standings.values())
+    yield GaugeMetricFamily("tidegate_tenants_away", "Tenants that are served away from their home.", away)
+
+
+def _ingestion(status: Status) -> Iterator[Metric]:
+    pools = status.plan.worker_pools if status.plan else {}
+    yield from _gauges(WORKER_POOL, "worker_pool", pools)
+    for label in ("connector", "tenant"):
+        waits = GaugeMetricFamily(
+            f"tidegate_{label}_job_wait_seconds",
+            f"The longest wait, for the ten worst {label}s.",
+            labels=("worker_pool", label),
+        )
+        for name, own in pools.items():
+            for each, wait in getattr(own, f"by_{label}").items():
+                waits.add_metric((name, each), wait)
+        yield waits
+    workers = GaugeMetricFamily(
+        "tidegate_node_workers", "A node's ingestion workers.", labels=("node", "worker_pool")
+    )
+    for node, report in status.nodes.items():
+        for name, crew in report.ingestion.crews.items() if report.ingestion else ():
+            workers.add_metric((node, name), crew.workers)
+    yield workers
+
+
+def _audits(audits: Mapping[str, AuditSummary], config: Config) -> Iterator[Metric]:
+    yield from _gauges(AUDIT, "audit", audits)
+    books = GaugeMetricFamily(
+        "tidegate_audit_events", "The books of the audit's window.", labels=("audit", "pipeline", "outcome")
+    )
+    for labels, count in summed(
+        ((kind, pipeline_label(config, pipeline), outcome), count)
+        for kind, summary in audits.items()
+        for pipeline, own in summary.books.items()
+        for outcome, count in asdict(own).items()
+    ).items():
+        books.add_metric(labels, count)
+    yield books
+
+    missing = GaugeMetricFamily(
+        "tidegate_missing_events",
+        f"Events that audits miss, for the {MOST_TENANTS} tenants that lack the most, and `{OTHER}`.",
+        labels=("tenant", "pipeline", "cause", "action"),
+    )
+    groups, counts = latest_of(audits).open, Counter[tuple[str, ...]]()
+    named = largest(((each.tenant, each.events) for each in groups), MOST_TENANTS)
+    for each in groups:
+        tenant = each.tenant if each.tenant in named else OTHER
+        counts[tenant, pipeline_label(config, each.pipeline), each.cause, each.action] += each.events
+    for key, count in counts.items():
+        missing.add_metric(key, count)
+    yield missing
+
+
+def _gauges(table: Table, label: str, subjects: Mapping[str, Any]) -> Iterator[Metric]:
+    for name, (documentation, attribute) in table.items():
+        family = GaugeMetricFamily(f"tidegate_{name}", documentation, labels=(label,))
+        for subject, source in subjects.items():
+            if (value := getattr(source, attribute)) is not None:
+                family.add_metric((subject,), float(value))
+        yield family
