@@ -1,0 +1,75 @@
+"""Takes the system through one step of the schedule, and times its recovery."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from benchmarks.drill.faults import NoVictimError, Undo, inflict
+from benchmarks.drill.schedule import Fault, Step
+from benchmarks.drill.system import System
+from benchmarks.drill.watch import Watch
+
+PATIENCE = 300.0
+
+
+class StuckError(Exception):
+    """The system did not get there by itself."""
+
+
+class Recovery(NamedTuple):
+    step: Step
+    seconds: float
+    """Until the last moment that was not calm: from a service's return, or else from the fault itself."""
+    worst_delay: float
+    alerts: list[str]
+
+
+def wait_until(condition: Callable[[], bool], what: str, seconds: float = PATIENCE) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise StuckError(f"{what} did not come within {seconds:.0f} s")
+        time.sleep(0.25)
+
+
+def take(step: Step, system: System, watch: Watch) -> Recovery:
+    """A part of tidegate's own stays down until the rest has made up for it. It then comes back, stale."""
+    undo = {each: _inflict_when_there(system, each) for each in reversed(step.faults)}
+    began = since = time.monotonic()
+    try:
+        time.sleep(step.seconds)
+        if step.faults[0].harm == "fill":
+            wait_until(
+                lambda: watch.alerts_seen.get("traces_shed", 0) > began, "The alert on the full budget"
+            )
+        if step.faults[0].is_outside:
+            undo.pop(step.faults[0])()
+            since = time.monotonic()
+        _settle(watch, step)
+        late = [each.time - since for each in watch.samples if each.time > since and not each.calm]
+    finally:
+        for each in undo.values():
+            each()
+    if undo:
+        _settle(watch, step)
+    delays = (each.delay or 0 for each in watch.samples if each.time > began)
+    alerts = sorted(code for code, seen in watch.alerts_seen.items() if seen > began)
+    return Recovery(step, max(late, default=0), max(delays), alerts)
+
+
+def _settle(watch: Watch, step: Step) -> None:
+    now = time.monotonic()
+    wait_until(lambda: watch.has_handled(now), f"The recovery from {step.name}")
+
+
+def _inflict_when_there(system: System, fault: Fault) -> Undo:
+    undo: list[Undo] = []
+
+    def struck() -> bool:
+        with suppress(NoVictimError):
+            undo.append(inflict(system, fault))
+        return bool(undo)
+
+    wait_until(struck, f"A {fault.part} to {fault.harm}")
+    return undo[0]
