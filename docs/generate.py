@@ -7,6 +7,7 @@ from typing import Any, get_origin
 from pydantic import BaseModel
 
 from metrics.exposition import Exposition
+from metrics.ledger_monitor import STEPS, LedgerReading
 from tidegate.model.audit import AuditSummary, Books, OpenCount
 from tidegate.model.config import Config
 from tidegate.model.documents import section_in
@@ -15,6 +16,7 @@ from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan, Work
 from tidegate.model.reports import NodeReport, ServiceReport
 from tidegate.model.status import Status
 from tidegate.model.waits import CrewReport, IngestionReport
+from tidegate.stores.figures import Jobs, Parked
 
 _HOLDERS: dict[Any, str] = {dict: ".NAME", tuple: "[]"}
 NOTICE = "<!-- Written by docs/generate.py. Change the code, then run `make reference`. -->"
@@ -31,9 +33,8 @@ The daemon and the agents can share one YAML file. Commands take it from `-c FIL
 - [Nodes](nodes.md), [Kubernetes](kubernetes.md) and [Operating](operating.md#regions) show the sections
   for pools, workloads and regions in use, and [The pipeline](pipeline.md) those for events."""
 METRICS_INTRODUCTION = """\
-The daemon serves these at `/metrics`, beside the usual `process_` ones. A value that is unknown has
-no sample, so it never reads as zero. A standby serves the leader's last plan. Recorder series with
-an empty `node` are for the daemon's own trace folder."""
+The daemon serves these at `/metrics`, beside the usual `process_` ones. Each also has the label `region`.
+A value that is unknown has no sample, so it never reads as zero. A standby serves the leader's last plan."""
 
 
 def config_page() -> str:
@@ -91,6 +92,9 @@ def metrics_page() -> str:
             audits={"daily": audit},
         )
     )
+    events = {(step, "main"): 1 for step in STEPS}
+    parked, jobs = [Parked("", "", "", "", 1, 0)], [Jobs("", 0, 0, 0, 0, None)]
+    exposition.follow_ledger(lambda: LedgerReading(time=0, events=events, parked=parked, jobs=jobs))
     exposition.count_decision("main", "", 0)
     rows = []
     for family in exposition.registry.collect():

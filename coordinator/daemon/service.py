@@ -10,6 +10,7 @@ from pathlib import Path
 
 from apscheduler.schedulers.background import BackgroundScheduler
 
+from coordinator.daemon.exporting import exporting
 from coordinator.daemon.recording import Recorder
 from coordinator.daemon.rounds import DryRun, LiveRun, Rounds
 from coordinator.web.app import create_app
@@ -84,9 +85,11 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
     loop = Loop(rounds, exposition, patience(config))
     timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
-    exposition.follow_status(lambda: rounds.status)
     backend = Backend(installation, exposition, lambda: rounds.status, loop.health, loop.readiness)
-    with serving(create_app(backend, keyring), config.daemon) as url:
+    with (
+        exporting(installation, exposition, lambda: rounds.status),
+        serving(create_app(backend, keyring), config.daemon) as url,
+    ):
         log.info("Serving the console, /metrics, /healthz and /readyz on %s", url)
         timer.start()
         try:

@@ -15,8 +15,8 @@ from sqlalchemy.exc import DBAPIError
 from tidegate.errors import LaterFormatError, ServiceError
 from tidegate.installation import Installation
 from tidegate.model.pipelines import LedgerSettings
+from tidegate.stores.ledger_tables import REVISION
 
-REVISION = "0004"
 T = TypeVar("T")
 MOST_VALUES = 10_000
 _MIGRATION_LOCK = 0x7469_6465
