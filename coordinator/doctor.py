@@ -13,6 +13,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from coordinator.daemon.region import read_status
+from coordinator.exposures import exposures
 from metrics.kafka_lag import read_lag
 from tidegate.agent.ec2 import Metadata
 from tidegate.errors import ServiceError, TidegateError
@@ -57,6 +58,7 @@ def examine(installation: Installation, show: Callable[[float], None]) -> list[F
         **{f"pipeline {name}": _pipeline(installation, name) for name in config.pipelines},
         "ingestion": _ingestion(installation),
         "this machine": _machine(installation),
+        "security": (("warning", each) for each in exposures(config)),
         **{f"region {name}": _region(own) for name, own in config.regions.items()},
     }
     findings = []

@@ -36,6 +36,10 @@ class LaterFormatError(FormatError):
     """Stored data was written by a later release, so it must not be overwritten."""
 
 
+class LaterLedgerError(LaterFormatError, ServiceError):
+    """A later release has migrated the ledger. Work waits as in an outage, until it is upgraded too."""
+
+
 def likely_fix(word: str, known: Iterable[str]) -> str:
     """A sentence that offers the closest known word, or else lists them."""
     choices = sorted(known)

@@ -80,6 +80,8 @@ class Installation:
             self.home,
             storage=self.storage,
             endpoint_url=self.config.aws.endpoint_url,
+            encryption=self.config.aws.encryption,
+            kms_key=self.config.aws.kms_key,
             node=node,
             virtual_cluster=virtual_cluster,
             id_key=traces.id_key.reveal() if traces.id_key else None,

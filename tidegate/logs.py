@@ -1,11 +1,39 @@
 """One log format, on standard error, for every tidegate process."""
 
 import logging
+import re
 import time
+from urllib.parse import quote, quote_plus
+
+SHORTEST_CONCEALED = 8  # a shorter text turns up by chance, and the gaps would give it away
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_secrets: set[str] = set()
+
+
+def conceal(secret: str) -> str:
+    """Keep this text out of this process's log from now on, and return it."""
+    if len(text := secret.strip()) >= SHORTEST_CONCEALED:
+        _secrets.update((text, quote(text, safe="", errors="replace"), quote_plus(text, errors="replace")))
+    return secret
+
+
+def redacted(text: str) -> str:
+    """For words that are not ours, such as the error of someone's connector."""
+    for secret in sorted(_secrets, key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return text
+
+
+class _Formatter(logging.Formatter):
+    """Other people's text can neither pass for a line of its own, nor steer a terminal."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        text = _CONTROL.sub(lambda found: repr(found[0])[1:-1], redacted(super().format(record)))
+        return text.replace("\n", "\n  ")
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:
-    formatter = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    formatter = _Formatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
     formatter.converter = time.gmtime
     handler = logging.StreamHandler()
     handler.setFormatter(formatter)

@@ -1,5 +1,7 @@
 """A real S3 server, MinIO, on loopback."""
 
+import base64
+import os
 import uuid
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from coordinator.sandbox.process import NO_CLOUD, Background
 from tidegate.agent.warden import Warden
 from tidegate.downloads.conda import conda_prefix
 from tidegate.model.connections import AwsSettings
+
+KMS_KEY = "sandbox-key"
 
 
 class S3Server:
@@ -24,6 +28,11 @@ class S3Server:
             "MINIO_ROOT_USER": NO_CLOUD["AWS_ACCESS_KEY_ID"],
             "MINIO_ROOT_PASSWORD": NO_CLOUD["AWS_SECRET_ACCESS_KEY"],
         }
+        key = self.folder / "kms-key"  # kept, since a restarted server must read what it encrypted
+        if not key.exists():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            key.write_text(f"{KMS_KEY}:{base64.b64encode(os.urandom(32)).decode()}")
+        login["MINIO_KMS_SECRET_KEY"] = key.read_text()
         program = conda_prefix("minio-server") / "bin" / "minio"
         command: list[str | Path] = [
             program,

@@ -18,6 +18,8 @@ class SparkCluster:
     folder: Path
     ports: Sequence[int]
     """For the master, its web page, and the worker's web page."""
+    properties: Path | None = None
+    """A file of Spark properties for both."""
 
     @property
     def master(self) -> str:
@@ -55,5 +57,6 @@ class SparkCluster:
             "PYSPARK_PYTHON": sys.executable,
         }
         program = str(spark_home() / "bin" / "spark-class")
-        command = ["bash", program, f"org.apache.spark.deploy.{role}", "--host", LOOPBACK, *arguments]
+        own = ["--properties-file", str(self.properties)] if self.properties else []
+        command = ["bash", program, f"org.apache.spark.deploy.{role}", "--host", LOOPBACK, *own, *arguments]
         return Background.start(f"spark-{role.partition('.')[0]}", command, self.folder, warden, env)

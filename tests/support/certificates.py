@@ -15,9 +15,9 @@ PEM, PKCS8 = serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8
 
 
 class Certificates:
-    def __init__(self, folder):
+    def __init__(self, folder, authority="authority"):
         self.folder = folder
-        self._authority_key, self._authority = self._issue("authority", None)
+        self._authority_key, self._authority = self._issue(authority, None)
         (folder / "ca.pem").write_bytes(self._authority.public_bytes(PEM))
         locked = serialization.BestAvailableEncryption(STORE_PASSWORD.encode())
         for name in ("broker", "client"):

@@ -109,7 +109,9 @@ def test_anchors_share_settings(tmp_path):
 
 
 def test_paths_are_relative_to_the_file(tmp_path):
-    assert load(tmp_path, "consul: {ca_file: here}").consul.ca_file == tmp_path / "here"
+    assert (
+        load(tmp_path, "consul: {url: 'https://consul', ca_file: here}").consul.ca_file == tmp_path / "here"
+    )
 
 
 def test_secrets_are_read_only_when_needed_and_are_not_shown(tmp_path, monkeypatch):

@@ -136,6 +136,8 @@ def _for_a_recorder(installation: Installation) -> dict[str, str]:
         "TIDEGATE_HOME": str(installation.home),
         "TIDEGATE_STORAGE": installation.storage,
         "TIDEGATE_S3_ENDPOINT": config.aws.endpoint_url,
+        "TIDEGATE_S3_ENCRYPTION": config.aws.encryption,
+        "TIDEGATE_S3_KMS_KEY": config.aws.kms_key,
         "TIDEGATE_ID_KEY": config.traces.id_key.reveal() if config.traces.id_key else None,
     }
     return {name: value for name, value in given.items() if value}

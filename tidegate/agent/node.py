@@ -21,7 +21,7 @@ from tidegate.agent.machine import Machine
 from tidegate.agent.services import Services
 from tidegate.agent.spark_worker import SparkWorker
 from tidegate.agent.warden import Warden
-from tidegate.errors import FormatError, InputError, TidegateError, likely_fix
+from tidegate.errors import FormatError, InputError, LaterFormatError, TidegateError, likely_fix
 from tidegate.installation import Installation
 from tidegate.model.codec import decode
 from tidegate.model.config import Config
@@ -102,7 +102,7 @@ class _Agent:
         self._node, self._name, self._settings, self._warden = node, node.name, config.node, warden
         self._services = Services(installation, node.name, folder, warden)
         self._worker = (
-            SparkWorker(config.spark.master, node.units, folder, warden) if config.node.spark_worker else None
+            SparkWorker(config.spark, node.units, folder, warden) if config.node.spark_worker else None
         )
         self._jobs = JobWorkers(installation, node.name, folder, warden)
         self._ingestion = Ingestion(installation, node.name, node.workers, folder, warden)
@@ -111,6 +111,7 @@ class _Agent:
         self._meter = LoadMeter(time.monotonic())
         self._shipper = NodeShipper(spool_in(installation.home), installation.storage, config.aws)
         self._plan = NodePlan()
+        self._later_plan: str | None = None
         self._wake = threading.Event()
         self._report = self._step(self._plan)
         self._presence = Presence(
@@ -145,15 +146,15 @@ class _Agent:
 
     def _plan_changed(self, entry: Entry | None) -> None:
         """A missing or unreadable plan is no order to stop."""
+        self._later_plan = None
         if entry is None:
             self._presence.report_now()  # if Consul was emptied, the report is gone too
             return
         try:
-            self._plan = decode(
-                NodePlan, entry.value, f"Consul key {self._consul.path(keys.node_plan(self._name))}"
-            )
+            self._plan = decode(NodePlan, entry.value, self._consul.source(keys.node_plan(self._name)))
         except FormatError as error:
             log.error("%s The last good plan stays in force.", error)
+            self._later_plan = str(error) if isinstance(error, LaterFormatError) else None
         self._wake.set()
 
     def _step(self, plan: NodePlan, *, leaving: bool = False) -> NodeReport:
@@ -178,6 +179,7 @@ class _Agent:
             leaving=leaving,
             interrupted=self._interrupted.is_set(),
             plan_version=plan.version,
+            later_plan=self._later_plan,
             serves=self._services.serves,
             virtual_clusters=self._services.reports(now),
             spark_worker=worker,

@@ -10,6 +10,9 @@ from tidegate.installation import Installation
 from tidegate.kafka.access import KafkaAccess
 from tidegate.model.plan import Assignment
 from tidegate.model.reports import ServiceReport
+from tidegate.model.topics import Offshoot
+
+LONGEST_FOLDER_NAME = 255
 
 
 class Services:
@@ -34,7 +37,11 @@ class Services:
     def follow(self, assignments: Mapping[str, Assignment], units: int, now: float) -> None:
         """`units` is what may be in use once more have been started."""
         for name, assignment in assignments.items():
-            if name not in self._services and (service := self._new(name, assignment)):
+            if (
+                assignment.processes
+                and name not in self._services
+                and (service := self._new(name, assignment))
+            ):
                 self._services[name] = service
         used = self.units_used
         for name, service in self._services.items():
@@ -49,8 +56,18 @@ class Services:
     def _new(self, name: str, assignment: Assignment) -> Service | None:
         offshoot = assignment.offshoot
         consumer = self._consumers.get(offshoot.home if offshoot else name)
-        if consumer is None or (offshoot and offshoot.name != name):
+        if consumer is None or (offshoot and not self._could_be(name, offshoot)):
             return None
         folder = self._folder / "virtual_clusters" / name
         launcher = Launcher(self._installation, self._node, name, consumer, folder, self._warden, offshoot)
         return Service(name, launcher, consumer.units, consumer.stop_deadline)
+
+    def _could_be(self, name: str, offshoot: Offshoot) -> bool:
+        """The name becomes a folder's and a group's, so a forged plan must not choose it freely."""
+        configured = self._installation.config.virtual_clusters
+        return (
+            name == offshoot.name
+            and len(name) <= LONGEST_FOLDER_NAME
+            and name not in configured
+            and configured[offshoot.home].movable
+        )

@@ -16,7 +16,9 @@ import psutil
 from tidegate.agent.warden import Warden, signal_group
 from tidegate.downloads.java import java_home
 from tidegate.downloads.maven import spark_home
+from tidegate.model.connections import SparkSettings
 from tidegate.model.reports import WorkerReport
+from tidegate.spark_properties import properties_of, write_properties
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +27,17 @@ HANDS_OVER_IN = 2.0  # seconds; the master must have heard that it takes no more
 DRAIN_DEADLINE = 100.0  # inside a Spot notice's two minutes
 STOP_DEADLINE = 10.0
 EXECUTOR = "org.apache.spark.executor.CoarseGrainedExecutorBackend"
+_SECURITY = ("spark.authenticate", "spark.network.crypto.", "spark.ssl.")  # must match the master's
 
 
 class SparkWorker:
     """To drain, it is decommissioned: its executors finish their tasks, and others start elsewhere."""
 
-    def __init__(self, master: str, cores: int, folder: Path, warden: Warden) -> None:
-        self._master, self._cores, self._folder, self._warden = master, cores, folder, warden
+    def __init__(self, spark: SparkSettings, cores: int, folder: Path, warden: Warden) -> None:
+        self._master, self._cores, self._folder, self._warden = spark.master, cores, folder, warden
+        shared = {name: value for name, value in properties_of(spark).items() if name.startswith(_SECURITY)}
+        # Without a file of ours, Spark reads its own spark-defaults.conf.
+        self._properties = ["--properties-file", str(write_properties(shared, folder))] if shared else []
         self._homes = {"JAVA_HOME": str(java_home()), "SPARK_HOME": str(spark_home())}
         self._process: subprocess.Popen[bytes] | None = None
         self._draining_since: float | None = None
@@ -84,6 +90,7 @@ class SparkWorker:
                 "org.apache.spark.deploy.worker.Worker",
             ),
             *("--cores", str(self._cores), "--webui-port", "0", "--work-dir", str(self._folder / "spark")),
+            *self._properties,
             self._master,
         ]
         process = subprocess.Popen(

@@ -132,6 +132,8 @@ def _with_tls(access: KafkaAccess, tls: Tls) -> KafkaAccess:
         access = replace(access, verify_hostname=tls.verify_hostname)
     if tls.ca_file:
         trusted = read_store(tls.ca_file, tls.ca_password.reveal() if tls.ca_password else None)
+        if not trusted.certificates:  # or the system's would be trusted instead
+            raise InputError(f"{tls.ca_file}, the ca_file for Kafka, holds no certificate.")
         access = replace(access, trusted=trusted.certificates)
     password = tls.key_password.reveal() if tls.key_password else None
     if tls.cert_file:

@@ -1,6 +1,7 @@
 """Kafka's metadata and offsets. Every call ends in time, and fails with a `ServiceError`."""
 
 import logging
+import re
 import threading
 import time
 from collections import defaultdict
@@ -53,6 +54,8 @@ class _ConnectionFailures(logging.Handler):
         for cause in self._causes:
             if any(word in cause for word in ("Sasl", "SASL", "Authentication", "credentials")):
                 return f"The login failed ({cause.rpartition('Error: ')[2]}). Check the SASL settings."
+            if re.search(r"ALERT_(BAD_CERTIFICATE|CERTIFICATE_\w+|UNKNOWN_CA)", cause):
+                return "TLS failed: it wants a client certificate that it trusts. Check kafka.tls.cert_file."
             if "SSL" in cause or "certificate" in cause:
                 return f"TLS failed ({cause}). Check the TLS settings."
         # A broker hangs up on a bad login, often before its answer is read.

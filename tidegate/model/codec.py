@@ -45,8 +45,20 @@ def unwrap(stored: bytes | str, source: str) -> dict[str, Any]:
     if not isinstance(fields, dict):
         raise FormatError(f"{source} is not a JSON object.")
     if (version := fields.pop("format", 1)) != FORMAT:
-        raise LaterFormatError(f"{source} has format {version}, but this release reads only format {FORMAT}.")
+        raise LaterFormatError(
+            f"{source} has format {str(version)[:20]}, but this release reads only format {FORMAT}."
+        )
     return fields
+
+
+def refuse_later(stored: bytes | str, source: str) -> None:
+    """Raise if the value is from a later release. A damaged one passes."""
+    try:
+        unwrap(stored, source)
+    except LaterFormatError:
+        raise
+    except FormatError:
+        return
 
 
 def decode(kind: type[T], stored: bytes | str, source: str) -> T:

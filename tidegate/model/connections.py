@@ -13,6 +13,8 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "AWS_MSK_IAM"]
 
 def check_address(address: str) -> str:
     match = re.fullmatch(r"(\[[0-9A-Fa-f:]+\]|[\w.-]+):(\d{1,5})", address)
+    if "@" in address:
+        raise ValueError("an address takes no login. Write it as HOST:PORT")
     if not match or int(match[2]) > 65535:
         raise ValueError(f"'{address}' is not an address. Write it as HOST:PORT")
     return address
@@ -90,8 +92,24 @@ class ConsulSettings(Section):
     """An ACL token. By default, `$CONSUL_HTTP_TOKEN`."""
     ca_file: ConfigPath | None = None
     """Certificates to trust for an `https` URL, as PEM."""
+    cert_file: ConfigPath | None = None
+    """The client's certificate as PEM, for a Consul that has `verify_incoming`."""
+    key_file: ConfigPath | None = None
+    """The client's key as PEM, if `cert_file` does not hold it."""
+    key_password: Secret | None = None
+    """The password of the client's key."""
+    server_name: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
+    """The name in Consul's certificate, such as `server.dc1.consul`. By default, the URL's host."""
     timeout: Annotated[Duration, Field(gt=0)] = 3.0
     """How long to wait for an answer."""
+
+    @model_validator(mode="after")
+    def _tls_is_used(self) -> Self:
+        if (self.ca_file or self.cert_file or self.server_name) and not self.url.startswith("https:"):
+            raise ValueError("it has TLS settings, but its url would not use them. Write it with https://")
+        if self.key_file and not self.cert_file:
+            raise ValueError("key_file goes with a cert_file")
+        return self
 
 
 class SparkSettings(Section):
@@ -99,6 +117,8 @@ class SparkSettings(Section):
     """The standalone master."""
     conf: dict[str, str] = Field(default_factory=dict)
     """Spark properties for the drivers that agents start."""
+    secrets: dict[str, Secret] = Field(default_factory=dict)
+    """Spark properties whose values are secrets, such as `spark.authenticate.secret`."""
     jars: tuple[ConfigPath, ...] | None = None
     """The jars of Spark's Kafka source. By default they are fetched from Maven, once."""
 
@@ -108,8 +128,18 @@ class AwsSettings(Section):
     """By default, the one that boto3 finds. Credentials always come from boto3's usual sources."""
     endpoint_url: Annotated[str, AfterValidator(check_url)] | None = None
     """Replaces AWS's own address."""
+    encryption: Literal["sse-s3", "sse-kms"] | None = None
+    """`sse-s3` or `sse-kms`, for all that is written to S3. By default, the bucket's own setting."""
+    kms_key: Annotated[str, Field(pattern=r"^[\w:/.-]+$")] | None = None
+    """For `sse-kms`, the key's ARN, id or alias."""
     timeout: Annotated[Duration, Field(gt=0)] = 5.0
     """How long to wait for an answer."""
+
+    @model_validator(mode="after")
+    def _key_goes_with_kms(self) -> Self:
+        if (self.encryption == "sse-kms") != bool(self.kms_key):
+            raise ValueError("give kms_key with `encryption: sse-kms`, and only with that")
+        return self
 
 
 class KubernetesSettings(Section):

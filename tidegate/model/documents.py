@@ -1,5 +1,6 @@
 """Turning YAML into checked settings, with one plain message when that fails."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,6 +14,7 @@ from tidegate.errors import InputError, likely_fix
 
 MOST_VALUES = 200_000  # aliases can multiply a small file without bound
 DEEPEST = 20
+_HOLDS_A_SECRET = re.compile(r"password|token|secret|id_key", re.IGNORECASE)
 KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -50,7 +52,10 @@ def parse_yaml(text: str, source: str) -> Document:
         fix = (
             "Indent with spaces, not tabs." if "'\\t'" in str(error) else "Check its indentation and quotes."
         )
-        raise InputError(f"{source}, line {line}: this is not valid YAML ({error.problem}). {fix}") from None
+        problem = error.problem or ""
+        if _HOLDS_A_SECRET.search("".join(text.split("\n")[line - 1 : line])):
+            problem = re.sub(r"'[^']{2,}'", "'...'", problem)  # an alias or a tag is quoted whole
+        raise InputError(f"{source}, line {line}: this is not valid YAML ({problem}). {fix}") from None
     except (yaml.YAMLError, RecursionError):
         raise InputError(f"{source} is not YAML text.") from None
     data = _plain(root, (), lines, Document(source, None, lines)) if root else None
@@ -96,7 +101,8 @@ def _describe(error: ErrorDetails, model: type[BaseModel]) -> str:
     if kind == "tuple_type":
         return "expected a list here, such as [a, b]."
     expected = error["msg"].replace("Input should be", "this must be").split(", unable to")[0]
-    shown = f", not '{error['input']}'" if isinstance(error["input"], str | int | float) else ""
+    plain = isinstance(error["input"], str | int | float) and key != "url" and not _HOLDS_A_SECRET.search(key)
+    shown = f", not '{error['input']}'" if plain else ""
     return f"{expected}{shown}."
 
 

@@ -20,12 +20,18 @@ from pydantic import (
 
 from tidegate.errors import InputError
 from tidegate.files import read_text
+from tidegate.logs import conceal
 from tidegate.model.units import parse_duration, parse_share, write_duration, write_share
 
 
 class Section(BaseModel):
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        defer_build=True,
+        hide_input_in_errors=True,
     )
 
     @model_validator(mode="before")
@@ -93,15 +99,27 @@ class Secret(Section):
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, given: Any) -> Any:
-        return {"value": given} if isinstance(given, str) else given
+        if isinstance(given, str):
+            return {"value": given}
+        # What is wrong here may be the secret itself, misread as YAML, so none of it is quoted.
+        if not isinstance(given, Secret) and not (
+            isinstance(given, dict) and given.keys() <= cls.model_fields.keys()
+        ):
+            raise ValueError("write a secret as {env: NAME}, as {file: PATH}, or as text in quotes")
+        return given
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
         if sum(source is not None for source in (self.value, self.env, self.file)) != 1:
             raise ValueError("give one source, as {env: NAME} or {file: PATH}")
+        if self.env is not None and not re.fullmatch(r"[A-Za-z_][\w.-]*", self.env):
+            raise ValueError("env takes the name of a variable, without $, and not its value")
         return self
 
     def reveal(self) -> str:
+        return conceal(self._read())
+
+    def _read(self) -> str:
         if self.file is not None:
             return read_text(self.file, limit=2**20).rstrip("\r\n")
         if self.value is not None:

@@ -3,12 +3,12 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
-from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
 from tidegate.model.fields import ConfigPath, Duration, FieldPath, Function, Secret, Section, Texts, listed
 from tidegate.model.recurrence import Recurrence
+from tidegate.model.urls import password_apart, with_tls_files
 
 DEFAULT_TENANT = "default"
 REFERENCE_LIMIT = 64 * 2**20
@@ -40,13 +40,15 @@ def _locate(url: str, info: ValidationInfo) -> str:
         return f"sqlite:///{folder / Path(url[10:]).expanduser()}"
     if "://" not in url or url.startswith("file://"):
         return str(folder / Path(url.removeprefix("file://")).expanduser())
-    return re.sub("^postgres:", "postgresql:", re.sub(r"(?<=[^:/])/+$", "", url))
+    return with_tls_files(re.sub("^postgres:", "postgresql:", re.sub(r"(?<=[^:/])/+$", "", url)), folder)
 
 
 Location = Annotated[str, AfterValidator(_locate)]
 
 
 def _check_storage(url: str) -> str:
+    if "@" in url and not re.match(r"/|s3://[^/:@]+/", url):
+        raise ValueError("this takes no login. Credentials come from boto3's usual sources")
     if not re.match(r"/|s3://[^/]", url):
         raise ValueError(f"'{url}' is neither a folder nor s3://BUCKET/PREFIX")
     return url
@@ -73,15 +75,10 @@ class Login(Section):
     def _password_apart(cls, given: Any) -> Any:
         """URLs are logged and stored, so a password is taken out of them."""
         given = {"url": given} if isinstance(given, str) else given
-        if not isinstance(given, dict) or "://" not in (url := str(given.get("url"))):
+        if not isinstance(given, dict) or not isinstance(given.get("url"), str):
             return given
-        if re.search(r"[?&]password=", url):
-            raise ValueError("give the password as `password`, not among the URL's options")
-        parts = urlsplit(url)
-        if parts.password is None:
-            return given
-        clean = parts._replace(netloc=f"{parts.username}@{parts.netloc.rpartition('@')[2]}").geturl()
-        return {"password": unquote(parts.password), **given, "url": clean}
+        url, password = password_apart(given["url"])
+        return given if password is None else {"password": password, **given, "url": url}
 
 
 class LedgerSettings(Login):

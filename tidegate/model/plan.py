@@ -26,6 +26,10 @@ class Reason:
     """What to run next."""
 
 
+def unknown_format(problem: object) -> Reason:
+    return Reason("unknown_format", f"{problem} Sizes stay as they are, until a release runs that reads it.")
+
+
 @dataclass(frozen=True, slots=True)
 class Resize:
     time: Time

@@ -79,6 +79,8 @@ class NodeReport:
     interrupted: bool = False
     """EC2 is about to take it back."""
     plan_version: int = 0
+    later_plan: str | None = None
+    """Why it cannot read its newest plan, if that is from a later release."""
     serves: dict[str, Whole] = field(default_factory=dict)
     """Each virtual cluster that has a consumer in its config, and the units that one process takes."""
     virtual_clusters: dict[str, ServiceReport] = field(default_factory=dict)
@@ -164,6 +166,8 @@ class Fleet:
     pools: dict[str, PoolReport | str] = field(default_factory=dict)
     audits: dict[str, AuditSummary] = field(default_factory=dict)
     """The latest of each kind."""
+    later: tuple[str, ...] = ()
+    """The same as `unreadable`, for the reports that are from a later release."""
 
     @cached_property
     def services(self) -> dict[str, dict[str, ServiceReport]]:

@@ -7,6 +7,7 @@ from typing import Any
 
 from tidegate.errors import InputError, ThrottledError
 from tidegate.installation import Installation
+from tidegate.model.connections import AwsSettings
 from tidegate.model.tracking import AthenaSettings
 from tidegate.query.base import Engine, Query, QueryError, Row, Statement
 from tidegate.stores.aws import aws_client, explained
@@ -35,6 +36,10 @@ class Athena(Engine):
             raise InputError("Athena reads from S3. Set storage to s3://BUCKET/PREFIX, or remove athena.")
         self.settings, self._timeout = config.athena or AthenaSettings(), config.traces.query_timeout
         self.parallel, self._clock, self._sleep = self.settings.parallel, clock, sleep
+        self._results = {
+            "OutputLocation": self.settings.output or f"{self.root}/athena-results/",
+            **_encryption(config.aws),
+        }
         with explained("use", "Athena"):
             self._client = client or aws_client("athena", config.aws)
 
@@ -50,7 +55,7 @@ class Athena(Engine):
             "ClientRequestToken": uuid.uuid4().hex,
             "WorkGroup": self.settings.workgroup,
             "QueryExecutionContext": {"Database": self.settings.database},
-            "ResultConfiguration": {"OutputLocation": self.settings.output or f"{self.root}/athena-results/"},
+            "ResultConfiguration": self._results,
             **({"ExecutionParameters": values} if values else {}),
         }
         execution = self.call("start_query_execution", **request)["QueryExecutionId"]
@@ -116,6 +121,12 @@ class _AthenaQuery(Query):
             )
         self._has_header = execution.get("StatementType") == "DML"
         return bool(status["State"] == "SUCCEEDED")
+
+
+def _encryption(aws: AwsSettings) -> dict[str, Any]:
+    if aws.kms_key:
+        return {"EncryptionConfiguration": {"EncryptionOption": "SSE_KMS", "KmsKey": aws.kms_key}}
+    return {"EncryptionConfiguration": {"EncryptionOption": "SSE_S3"}} if aws.encryption else {}
 
 
 def _parameter(value: str | int) -> str:

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidegate.errors import FormatError
+from tidegate.errors import FormatError, LaterFormatError
 from tidegate.logs import Outage
 from tidegate.model.codec import decode
 from tidegate.model.config import Config
-from tidegate.model.plan import Reason, VirtualClusterPlan
+from tidegate.model.plan import Reason, VirtualClusterPlan, unknown_format
 from tidegate.model.reports import DriverReport
 from tidegate.spark.jvm import Executors
 from tidegate.spark.progress import Progress, SpeedMeter, parse_progress
@@ -47,6 +47,7 @@ class Follower:
         self.running = len(self.executors.ids())
         self._name, self._splits_partitions, self._alerts = name, splits_partitions, alerts
         self._measured = 0.0
+        self._plan_alerts: tuple[Reason, ...] = ()
         self._outage = Outage(log, "Spark's scheduler answers again.")
         self._closed = threading.Event()
         consul = Consul(config.consul)
@@ -89,14 +90,16 @@ class Follower:
 
     def _plan_changed(self, entry: Entry | None) -> None:
         """A missing or unreadable plan is no order to stop."""
+        self._plan_alerts = ()
         try:
             if entry is not None:
                 self.plan = decode(VirtualClusterPlan, entry.value, f"The plan of {self._name} in Consul")
         except FormatError as error:
             log.error("%s The last good plan stays in force.", error)
+            self._plan_alerts = (unknown_format(error),) if isinstance(error, LaterFormatError) else ()
 
     def _report(self) -> DriverReport:
-        alerts = self._alerts()
+        alerts = self._plan_alerts + self._alerts()
         if not self.executors.resizable:
             alerts += (
                 Reason("cannot_resize", "The driver runs in local mode, which has no executors to resize."),

@@ -12,18 +12,18 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import javaproperties
-
 from tidegate.downloads.java import java_home
 from tidegate.downloads.maven import maven_jars, spark_home
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import IAM, KafkaAccess
 from tidegate.model.config import Config
+from tidegate.spark_properties import properties_of, write_properties
 
 if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 MSK_IAM = "software.amazon.msk:aws-msk-iam-auth:2.4.0"
+_REDACTED = "spark.redaction.regex"
 DEFAULTS = {
     "spark.executor.cores": "1",
     # Without dynamic allocation, a standalone master hands a new driver every core that it has.
@@ -34,7 +34,7 @@ DEFAULTS = {
     "spark.locality.wait": "0s",  # or a new executor idles while tasks wait for the old ones
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
-    "spark.redaction.regex": "(?i)secret|password|token|access[.]?key|jaas|keystore",
+    _REDACTED: "(?i)secret|password|token|access[.]?key|jaas|keystore",
     "spark.python.sql.dataFrameDebugging.enabled": "false",  # it doubles the time that a plan takes to build
     # A task frees and takes the same large buffers again. Giving them back between is a third of its time.
     "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
@@ -72,15 +72,15 @@ def configure_driver(config: Config, name: str, folder: Path) -> None:
     conf = (
         DEFAULTS
         | {"spark.master": config.spark.master, "spark.app.name": f"tidegate {name}"}
-        | config.spark.conf
+        | properties_of(config.spark)
     )
+    conf[_REDACTED] = "|".join((conf[_REDACTED], *map(re.escape, config.spark.secrets)))
     conf["spark.jars"] = ",".join(filter(None, (*(jar.as_uri() for jar in jars), conf.get("spark.jars"))))
     _configure(conf, folder)
 
 
 def _configure(conf: dict[str, str], folder: Path) -> None:
-    file = folder / "spark.properties"
-    file.write_text(javaproperties.dumps(conf, timestamp=False))
+    file = write_properties(conf, folder)
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(file), "pyspark-shell"])
     os.environ["JAVA_HOME"] = str(java_home())
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)

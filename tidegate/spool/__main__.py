@@ -13,7 +13,9 @@ from tidegate.spool.service import shipping
 LINGER_SECONDS = 600.0
 
 
-def main(folder: str, storage: str, endpoint_url: str) -> None:
+def main(folder: str, storage: str, endpoint_url: str, encryption: str = "", kms_key: str = "") -> None:
+    given = {"endpoint_url": endpoint_url, "encryption": encryption, "kms_key": kms_key}
+    aws = AwsSettings.model_validate({name: value for name, value in given.items() if value})
     orphaned = threading.Event()
 
     def watch() -> None:
@@ -22,7 +24,7 @@ def main(folder: str, storage: str, endpoint_url: str) -> None:
         orphaned.set()
 
     threading.Thread(target=watch, daemon=True).start()
-    with shipping(Spool(Path(folder)), storage, AwsSettings(endpoint_url=endpoint_url or None)) as shipper:
+    with shipping(Spool(Path(folder)), storage, aws) as shipper:
         if shipper:
             shipper.run(orphaned)
             shipper.drain(LINGER_SECONDS)

@@ -23,8 +23,16 @@ class ShipperChild:
     _lock: threading.RLock
     _process: Popen[bytes] | None
 
-    def __init__(self, spool: Spool, storage: str, endpoint_url: str | None) -> None:
-        self._spool, self._arguments = spool, [str(spool.path), storage, endpoint_url or ""]
+    def __init__(
+        self,
+        spool: Spool,
+        storage: str,
+        endpoint_url: str | None,
+        encryption: str | None = None,
+        kms_key: str | None = None,
+    ) -> None:
+        self._spool = spool
+        self._arguments = [str(spool.path), storage, endpoint_url or "", encryption or "", kms_key or ""]
         self._lifeline: int | None = None
         self._not_before = 0.0
         self.disown()

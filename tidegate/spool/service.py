@@ -36,7 +36,7 @@ def shipping(spool: Spool, root: str, aws: AwsSettings) -> Iterator[Shipper | No
             yield None
             return
         book, storage = held.enter_context(Book(spool.book, writing=True)), Storage(aws)
-        book.store = {"root": root, "endpoint_url": aws.endpoint_url, "region": aws.region}
+        book.store = {"root": root, **aws.model_dump(exclude={"timeout"})}
         yield Shipper(spool, book, lambda key, data: storage.put(f"{root}/{key}", data))
 
 

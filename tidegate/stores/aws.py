@@ -26,7 +26,18 @@ def aws_client(service: str, aws: AwsSettings, patience: float = 0.0) -> Any:
         read_timeout=max(aws.timeout, patience),
         retries={"mode": "standard", "total_max_attempts": 3},
     )
-    return boto3.Session(region_name=aws.region).client(service, endpoint_url=aws.endpoint_url, config=limits)
+    client = boto3.Session(region_name=aws.region).client(
+        service, endpoint_url=aws.endpoint_url, config=limits
+    )
+    if service == "s3" and aws.encryption:
+        asked = {"ServerSideEncryption": "aws:kms" if aws.kms_key else "AES256"}
+        asked |= {"SSEKMSKeyId": aws.kms_key} if aws.kms_key else {}
+        # On the client, so that no caller can forget it. A copy does not inherit its source's encryption.
+        for call in ("PutObject", "CopyObject", "CreateMultipartUpload"):
+            client.meta.events.register(
+                f"before-parameter-build.s3.{call}", lambda params, **_: params.update(asked)
+            )
+    return client
 
 
 def error_code(error: BaseException | None) -> str | None:

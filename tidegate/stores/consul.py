@@ -3,6 +3,8 @@
 import base64
 import logging
 import os
+import re
+import ssl
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,8 +16,9 @@ import consul
 import requests
 from requests.adapters import HTTPAdapter
 
-from tidegate.errors import ServiceError
-from tidegate.logs import Outage
+from tidegate.errors import InputError, ServiceError
+from tidegate.files import read_bytes
+from tidegate.logs import Outage, conceal
 from tidegate.model.connections import ConsulSettings
 from tidegate.model.units import say_duration
 
@@ -34,18 +37,63 @@ class Entry:
     session: str | None
 
 
-class _TimeLimit(HTTPAdapter):
+class _Transport(HTTPAdapter):
     """python-consul sets no time-out, and would wait for a frozen agent for ever."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, tls: dict[str, str]) -> None:
+        self._seconds, self._tls = seconds, tls
         super().__init__()
-        self._seconds = seconds
+
+    def init_poolmanager(self, *args: Any, **options: Any) -> None:
+        options.update(self._tls)
+        super().init_poolmanager(*args, **options)
 
     def send(self, request: requests.PreparedRequest, *args: Any, **options: Any) -> requests.Response:
         blocking = "wait=" in urlsplit(request.url or "").query
         answer_within = self._seconds + (WATCH_SECONDS * 17 / 16 if blocking else 0)  # Consul adds jitter
         options["timeout"] = (self._seconds, answer_within)
         return super().send(request, *args, **options)
+
+
+def _tls_options(settings: ConsulSettings) -> dict[str, str]:
+    """For urllib3. The files are tried now, since a bad one would later look like an outage."""
+    password = settings.key_password.reveal() if settings.key_password else None
+    for file in filter(None, (settings.ca_file, settings.cert_file, settings.key_file)):
+        read_bytes(file, 2**24)
+    try:
+        if settings.ca_file:
+            ssl.create_default_context(cafile=settings.ca_file)
+    except ssl.SSLError:
+        raise InputError(f"{settings.ca_file}, the ca_file for Consul, holds no PEM certificate.") from None
+    try:
+        if settings.cert_file:  # with no password at all, OpenSSL would ask for one on the terminal
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            context.load_cert_chain(settings.cert_file, settings.key_file, password or "")
+    except ssl.SSLError:
+        raise InputError(
+            f"Cannot use {settings.cert_file} with Consul. Are it and its key PEM, do they go together, "
+            "and is key_password right?"
+        ) from None
+    given = {"key_password": password, "server_hostname": settings.server_name}
+    return {name: value for name, value in given.items() if value and settings.url.startswith("https:")}
+
+
+def _tls_advice(error: Exception) -> str:
+    text = str(error)
+    if "mismatch" in text or "doesn't match" in text:
+        return "Its certificate is for another name. Set consul.server_name to that name."
+    if failure := re.search(r"certificate verify failed: ([^(]+)", text):
+        return f"Its certificate is not trusted ({failure[1].strip()}). Check consul.ca_file."
+    if "WRONG_VERSION_NUMBER" in text or "record layer failure" in text:
+        return "It does not speak TLS there. Check consul.url."
+    return "It may want a client certificate that it trusts. Check consul.cert_file."
+
+
+def _token(settings: ConsulSettings) -> str:
+    given = settings.token.reveal() if settings.token else conceal(os.environ.get("CONSUL_HTTP_TOKEN", ""))
+    if not re.fullmatch(r"[ -~]*", token := given.strip()):
+        raise InputError("The token for Consul must be one line of ASCII text.")
+    return token
 
 
 @contextmanager
@@ -66,18 +114,27 @@ class Consul:
         address = urlsplit(settings.url)
         host = f"[{address.hostname}]" if ":" in (address.hostname or "") else address.hostname
         port = address.port or {"http": 80, "https": 443}[address.scheme]
+        own = tuple(str(file or settings.cert_file) for file in (settings.cert_file, settings.key_file))
         with _consul_variables_hidden():
             self._client = consul.Consul(
-                host, port, scheme=address.scheme, verify=str(settings.ca_file) if settings.ca_file else True
+                host,
+                port,
+                scheme=address.scheme,
+                verify=str(settings.ca_file) if settings.ca_file else True,
+                cert=own if settings.cert_file else None,
             )
         http: requests.Session = self._client.http.session
-        http.mount(f"{address.scheme}://", _TimeLimit(settings.timeout))
+        http.mount(f"{address.scheme}://", _Transport(settings.timeout, _tls_options(settings)))
         # In a header, because python-consul would put it in URLs and leave it off transactions.
-        if token := (settings.token.reveal() if settings.token else os.environ.get("CONSUL_HTTP_TOKEN")):
-            http.headers["X-Consul-Token"] = token.strip()
+        if token := _token(settings):
+            http.headers["X-Consul-Token"] = token
 
     def path(self, key: str) -> str:
         return f"{self._prefix}/{key}"
+
+    def source(self, key: str) -> str:
+        """How a message names the key."""
+        return f"Consul key {self.path(key)}"
 
     def get(self, key: str) -> Entry | None:
         with self._errors():
@@ -86,10 +143,22 @@ class Consul:
 
     def under(self, folder: str) -> dict[str, Entry]:
         """The entries in a folder, by the rest of their key."""
-        start = self.path(f"{folder}/")
+        return self._starting_with(self.path(f"{folder}/"))
+
+    def everything(self) -> dict[str, Entry]:
+        """All entries under the prefix, as they were at one moment."""
+        return self._starting_with(self.path(""))
+
+    def _starting_with(self, start: str) -> dict[str, Entry]:
         with self._errors():
             _, items = self._client.kv.get(start, recurse=True, consistency="consistent")
         return {item["Key"].removeprefix(start): _entry(item) for item in items or () if item["Key"] != start}
+
+    def index_of(self, folder: str) -> int:
+        """Changes whenever a key in the folder does. It fetches no values."""
+        with self._errors():
+            index, _ = self._client.kv.get(self.path(f"{folder}/"), keys=True, consistency="consistent")
+            return int(index)
 
     def names_under(self, folder: str) -> list[str]:
         start = self.path(f"{folder}/")
@@ -196,10 +265,15 @@ class Consul:
         except requests.Timeout as error:
             raise ServiceError(f"{where} did not answer within {say_duration(self._timeout)}.") from error
         except requests.exceptions.SSLError as error:
-            raise ServiceError(f"TLS to {where} failed. Check consul.url and consul.ca_file.") from error
+            raise ServiceError(f"TLS to {where} failed. {_tls_advice(error)}") from error
         except OSError as error:
+            # With TLS 1.3, a server refuses a client only after the handshake, and may just hang up.
+            if self.url.startswith("https:") and "Connection aborted" in str(error):
+                raise ServiceError(f"{where} hung up. {_tls_advice(error)}") from error
             raise ServiceError(f"Cannot reach {where}. Is it running, and is consul.url right?") from error
         except consul.ACLPermissionDenied as error:
+            if "ACL not found" in str(error):
+                raise ServiceError(f"{where} does not know the token. Check consul.token.") from error
             raise ServiceError(
                 f"{where} refused the request. Set consul.token to a token that may write "
                 f"sessions, and keys under {self._prefix}/."

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 from sqlalchemy import URL, Connection, Engine, create_engine, event, inspect, make_url, text
 from sqlalchemy.exc import DBAPIError
 
-from tidegate.errors import LaterFormatError, ServiceError
+from tidegate.errors import LaterLedgerError, ServiceError
 from tidegate.installation import Installation
 from tidegate.model.pipelines import LedgerSettings
 from tidegate.stores.ledger_tables import REVISION
@@ -24,15 +24,12 @@ _migrating = threading.Lock()  # Alembic keeps its context in a global
 
 
 class Database:
-    def __init__(self, settings: LedgerSettings) -> None:
+    def __init__(self, settings: LedgerSettings, *, migrate: bool = True) -> None:
         assert settings.url is not None
         self._embedded, self._timeout = settings.url.startswith("sqlite:"), settings.timeout
         self.name = settings.url.removeprefix("sqlite:///")
         self._engine = _sqlite(Path(self.name), settings.timeout) if self._embedded else _postgresql(settings)
-        with self.reading() as sql:
-            known = inspect(sql).has_table("alembic_version")
-            revision = sql.scalar(text("SELECT version_num FROM alembic_version")) if known else None
-        if revision != REVISION:
+        if migrate and self.revision() != REVISION:
             self._migrate()
 
     @classmethod
@@ -41,6 +38,11 @@ class Database:
 
     def close(self) -> None:
         self._engine.dispose()
+
+    def revision(self) -> str | None:
+        """None for an empty database. Raises if it is a later release's."""
+        with self.reading() as sql:
+            return self._revision(sql) if inspect(sql).has_table("alembic_version") else None
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -51,7 +53,17 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """SQLite takes its one write lock first. On PostgreSQL, lock the rows that a check relies on."""
         with self._transaction("BEGIN IMMEDIATE") as sql:
+            self._revision(sql)  # a later release may have migrated it since it was opened
             yield sql
+
+    def _revision(self, sql: Connection) -> str | None:
+        found: str | None = sql.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
+        if found is not None and not (found.isdecimal() and int(found) <= int(REVISION)):
+            raise LaterLedgerError(
+                f"The ledger {self.name} is from a later release: it is at revision {found}, "
+                f"and this release knows up to {REVISION}."
+            )
+        return found
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[Connection]:
@@ -83,18 +95,16 @@ class Database:
     def _migrate(self) -> None:
         from alembic import command
         from alembic.config import Config
-        from alembic.util import CommandError
 
         settings = Config()
         settings.set_main_option("script_location", "tidegate.stores:migrations")
-        with _migrating, self.writing() as sql:
+        with _migrating, self._transaction("BEGIN IMMEDIATE") as sql:
             if not self._embedded:
                 sql.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             settings.attributes["connection"] = sql
-            try:
-                command.upgrade(settings, "head")
-            except CommandError as error:
-                raise LaterFormatError(f"The ledger {self.name} is from a later release ({error}).") from None
+            if inspect(sql).has_table("alembic_version"):
+                self._revision(sql)  # a later release may have had the lock first
+            command.upgrade(settings, "head")
 
 
 def in_parts(values: Sequence[T]) -> Iterator[Sequence[T]]:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from tidegate.errors import FormatError, InputError
-from tidegate.model.codec import Time, decode, encode, unwrap
+from tidegate.errors import FormatError, InputError, LaterFormatError
+from tidegate.model.codec import Time, decode, encode, refuse_later, unwrap
 from tidegate.model.documents import Document
 from tidegate.model.thresholds import ThresholdSet
 from tidegate.stores import keys
@@ -31,6 +31,8 @@ class StoredThresholds:
     index: int = 0
     thresholds: ThresholdSet | None = None
     problem: str | None = None
+    later: bool = False
+    """The problem is that a later release wrote them."""
 
 
 class ThresholdStore:
@@ -43,11 +45,13 @@ class ThresholdStore:
     def parse(self, entry: Entry | None) -> StoredThresholds:
         if entry is None:
             return StoredThresholds()
-        source = f"Consul key {self._consul.path(keys.THRESHOLDS)}"
+        source = self._consul.source(keys.THRESHOLDS)
         try:
             thresholds = Document(source, unwrap(entry.value, source)).check(ThresholdSet)
         except (FormatError, InputError) as error:
-            return StoredThresholds(entry.index, problem=str(error))
+            return StoredThresholds(
+                entry.index, problem=str(error), later=isinstance(error, LaterFormatError)
+            )
         return StoredThresholds(entry.index, thresholds)
 
     def in_force(self, stored: StoredThresholds) -> ThresholdSet | None:
@@ -66,6 +70,7 @@ class ThresholdStore:
         guards: Sequence[Operation] = (),
     ) -> Revision | None:
         """Store a new revision. None means that the key changed since `if_index`, or a guard failed."""
+        self.refuse_later()
         version = max(self._versions(), default=0) + 1
         revision = Revision(version, time.time(), author, note, thresholds)
         written = self._consul.transact(
@@ -77,6 +82,12 @@ class ThresholdStore:
             ]
         )
         return revision if written else None
+
+    def refuse_later(self) -> None:
+        """Raise if a later release wrote the thresholds, or their newest revision."""
+        for key in (keys.THRESHOLDS, _history_key(max(self._versions(), default=0))):
+            if entry := self._consul.get(key):
+                refuse_later(entry.value, self._consul.source(key))
 
     def history(self) -> list[Revision]:
         """The readable revisions, oldest first."""

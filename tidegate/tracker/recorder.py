@@ -40,6 +40,8 @@ class Recorder:
         *,
         storage: str | os.PathLike[str] | None = None,
         endpoint_url: str | None = None,
+        encryption: str | None = None,
+        kms_key: str | None = None,
         node: str | None = None,
         pipeline: str | None = None,
         virtual_cluster: str | None = None,
@@ -60,6 +62,10 @@ class Recorder:
             )
         if upload_interval > layout.LONGEST_BATCH:
             raise InputError("A recorder's upload_interval can be 3 hours at most.")
+        if not (encryption or kms_key):
+            encryption, kms_key = setting("TIDEGATE_S3_ENCRYPTION"), setting("TIDEGATE_S3_KMS_KEY")
+        if (encryption or None, bool(kms_key)) not in ((None, False), ("sse-s3", False), ("sse-kms", True)):
+            raise InputError("A recorder's encryption is 'sse-s3', or 'sse-kms' with a kms_key.")
         self._key = key.encode() if (key := id_key or setting("TIDEGATE_ID_KEY")) else None
         own = {
             "pipeline": pipeline,
@@ -73,7 +79,9 @@ class Recorder:
         self._writer = Writer(
             spool := spool_in(folder),
             {shelf.folder: partial(shelf.new_key, node) for shelf in (layout.LINES, layout.RAW_LOG)},
-            shipper=ShipperChild(spool, root, endpoint_url or setting("TIDEGATE_S3_ENDPOINT")),
+            shipper=ShipperChild(
+                spool, root, endpoint_url or setting("TIDEGATE_S3_ENDPOINT"), encryption, kms_key
+            ),
             flush_interval=flush_interval,
             disk_budget=disk_budget,
             max_wait=max_wait,
@@ -231,6 +239,8 @@ class Receipt:
 
 
 def _root(storage: str) -> str:
+    if re.match(r"\w+://[^/]*[:@]", storage):
+        raise InputError("The storage is a folder or s3://BUCKET/PREFIX, with no login and no port.")
     if re.match("s3://[^/]", storage):
         return storage.rstrip("/")
     if "://" in storage:
