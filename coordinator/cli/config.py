@@ -41,6 +41,7 @@ class _Thresholds:
     def write(self, wanted: "ThresholdSet", note: str, yes: bool, output: Format) -> None:
         from tidegate.model.thresholds import differences
 
+        self.store.refuse_later()  # before anyone is asked to confirm
         changes = differences(self.in_consul, wanted)
         value = {"changes": [change._asdict() for change in changes], "version": None}
         if self.stored.thresholds == wanted:

@@ -12,6 +12,7 @@ from coordinator.daemon.election import Election
 from coordinator.daemon.ingesting import SourceKeeper
 from coordinator.daemon.journal import Journal
 from coordinator.daemon.learned_store import LearnedStore
+from coordinator.daemon.ledger_watch import LedgerWatch
 from coordinator.daemon.mover import Mover
 from coordinator.daemon.observe import LagWatcher
 from coordinator.daemon.outside import Outside
@@ -26,9 +27,9 @@ from coordinator.tenancy.handover import hand_over
 from coordinator.tenancy.rosters import tidied
 from metrics.fleet import read_fleet
 from metrics.job_waits import WaitMonitor
-from tidegate.errors import ServiceError
+from tidegate.errors import LaterFormatError, ServiceError
 from tidegate.installation import Installation
-from tidegate.model.plan import Plan, moves_under_way, offshoots_in
+from tidegate.model.plan import Plan, moves_under_way, offshoots_in, unknown_format
 from tidegate.model.reports import Fleet
 from tidegate.model.status import Status
 from tidegate.stores import keys
@@ -53,6 +54,7 @@ class Leading:
         self._places = PlaceKeeper(self._kafka.admin, election.lease.held)
         self._mover = Mover(config, self._kafka.admin, election.lease.held)
         self._plans, self._learned, self._history = PlanStore(consul), LearnedStore(consul), History(consul)
+        self._ledger = LedgerWatch(installation)
         self._deciding = threading.Lock()
         self._stored: StoredPlan | None = None
         self._memories: Mapping[str, Memory] = {}
@@ -63,6 +65,15 @@ class Leading:
 
     def run_round(self) -> Observation | None:
         """None if the lock was lost before anything was observed."""
+        try:
+            return self._round()
+        except LaterFormatError as error:
+            self._hold(error)
+            raise
+
+    def _round(self) -> Observation | None:
+        self._ledger.refuse_later()
+        self._learned.refuse_later()
         if guard := self._lease.guard():
             self.thresholds.maintain(self._election.name, guard)
             self.overrides.maintain(guard)
@@ -72,7 +83,7 @@ class Leading:
         rosters = tidied(in_force.rosters, self._config) if in_force else {}
         copied = set()
         if in_force and moves_under_way(rosters):
-            copied = self._mover.copy_where_ready(rosters, in_force, read_fleet(self._consul))
+            copied = self._mover.copy_where_ready(rosters, in_force, self._fleet())
         rosters, memories = hand_over(rosters, memories, copied, time.time())
         if not self._lease.held():
             return None
@@ -82,11 +93,7 @@ class Leading:
             seen = Observation(
                 lags=lags,
                 waits=waits,
-                fleet=(
-                    fleet := replace(
-                        read_fleet(self._consul), workloads=outside.workloads, pools=outside.pools
-                    )
-                ),
+                fleet=(fleet := replace(self._fleet(), workloads=outside.workloads, pools=outside.pools)),
                 in_force=in_force,
                 rosters=rosters,
                 overrides=self.overrides.current(in_force, lags.time),
@@ -110,6 +117,8 @@ class Leading:
                 latest and self._last_inputs and self._term is not None and self._term == self._election.since
             ):
                 return
+            if self.thresholds.from_later_release or self.overrides.from_later_release:
+                return
             seen, memories = self._last_inputs
             seen = replace(seen, overrides=self.overrides.current(latest, time.time()))
             plan = self._publish(
@@ -119,13 +128,42 @@ class Leading:
             self._outside.resize_workloads(plan, seen.fleet)
 
     def close(self) -> None:
-        with suppress(ServiceError):
+        with suppress(ServiceError, LaterFormatError):
             if self._memories and self._term == self._election.since and (guard := self._lease.guard()):
                 self._learned.save(self._memories, time.time(), guard, everything=True)
         self._lease.release()
         self._outside.close()
         self._kafka.close()
         self._waits.close()
+        self._ledger.close()
+
+    def _fleet(self) -> Fleet:
+        """A node that cannot be read would count as gone, and its consumers would be started twice."""
+        if (fleet := read_fleet(self._consul)).later:
+            raise LaterFormatError(fleet.later[0])
+        return fleet
+
+    def _hold(self, error: LaterFormatError) -> None:
+        """Leave the plan as it is, but for an alert. If the plan is what cannot be read, write nothing."""
+        alert = unknown_format(error)
+
+        def alerting(plan: Plan | None) -> Plan:
+            plan = plan or Plan(time=0)
+            return replace(plan, alerts=(alert, *(each for each in plan.alerts if each.code != alert.code)))
+
+        with self._deciding:
+            self._last_inputs = None
+            plan = alerting(self.status.plan)
+            with suppress(ServiceError, LaterFormatError):
+                over = self._plans.read(self._stored)
+                plan = alerting(over.plan or self.status.plan)
+                if guard := self._lease.guard():
+                    self._plans.publish(self._to_store(plan), over, guard)
+            self.status = replace(self.status, plan=plan, leader=self._election.name)
+
+    def _to_store(self, plan: Plan) -> StoredPlan:
+        interval, region = self._config.daemon.interval, self._config.region
+        return StoredPlan(plan, interval, region, stored_values(plan, interval, region))
 
     def _resume(self) -> Plan | None:
         """Go on from another leader's plan, or from the last one seen if Consul has lost it."""
@@ -152,7 +190,13 @@ class Leading:
     def _publish(self, seen: Observation, decision: Decision, earlier: Mapping[str, Memory]) -> Plan | None:
         config, over, term = self._config, self._stored, self._election.since
         assert over is not None
+        fleet = seen.fleet or Fleet()
         alerts = (
+            *(
+                unknown_format(f"On node {name}: {own.later_plan}")
+                for name, own in fleet.nodes.items()
+                if own.later_plan
+            ),
             *self.thresholds.alerts(),
             *self.overrides.alerts(),
             *self._outside.alerts(),
@@ -162,8 +206,7 @@ class Leading:
         entries = entries_between(over.plan, plan, now := time.time())
         if term != self._term:
             entries.insert(0, Entry(now, "leader", "elected", f"{self._election.name} leads."))
-        interval = config.daemon.interval
-        new = StoredPlan(plan, interval, config.region, stored_values(plan, interval, config.region))
+        new = self._to_store(plan)
         guard = self._lease.guard()  # asked for only now, because observing took time
         if not (guard and self._plans.publish(new, over, guard, self._history.writes(keys.CHANGES, entries))):
             log.warning("The lock has passed on, so this round's plan is dropped.")
@@ -175,7 +218,6 @@ class Leading:
             (seen, earlier),
         )
         self._journal.record(plan, entries)
-        fleet = seen.fleet or Fleet()
         self.status = Status(
             region=config.region,
             plan=plan,

@@ -7,7 +7,7 @@ from dataclasses import astuple
 from coordinator.sizing.experience import Experience, experience_of, memory_from
 from coordinator.sizing.learning import Learned
 from coordinator.sizing.memory import Memory
-from tidegate.model.codec import decode_if_sound, encode
+from tidegate.model.codec import decode_if_sound, encode, refuse_later
 from tidegate.model.plan import Plan
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul, Operation
@@ -22,6 +22,7 @@ class LearnedStore:
     def __init__(self, consul: Consul) -> None:
         self._consul = consul
         self._saved: dict[str, tuple[float, Learned]] = {}
+        self._checked_index: int | None = None
 
     def memories(self, in_force: Plan | None, now: float) -> dict[str, Memory]:
         """Where a new leader, or `plan`, picks up. A damaged value counts as missing."""
@@ -29,14 +30,19 @@ class LearnedStore:
         self._saved = {}
         for name, entry in self._consul.under(keys.LEARNED).items():
             self._saved[name] = (-math.inf, Learned())
-            if kept := decode_if_sound(
-                Experience, entry.value, f"Consul key {self._consul.path(keys.LEARNED)}/{name}"
-            ):
+            if kept := decode_if_sound(Experience, entry.value, self._source(name)):
                 memories[name], self._saved[name] = memory_from(kept, now), (kept.time, kept.learned)
         for name, own in (in_force.virtual_clusters if in_force else {}).items():
             memory = memories.setdefault(name, Memory())
             memory.wanted, memory.last_resize = own.consumers, own.last_resize
         return memories
+
+    def refuse_later(self) -> None:
+        """Raise if a later release wrote a key. They are large, so are read only after others' writes."""
+        if (index := self._consul.index_of(keys.LEARNED)) != self._checked_index:
+            for name, entry in self._consul.under(keys.LEARNED).items():
+                refuse_later(entry.value, self._source(name))
+            self._checked_index = index
 
     def forget_saves(self) -> None:
         self._saved = {}
@@ -56,9 +62,16 @@ class LearnedStore:
             self._consul.set(f"{keys.LEARNED}/{name}", encode(experience_of(memories[name], now)))
             for name in chosen
         ]
+        if not operations:
+            return
+        self.refuse_later()
         if self._consul.transact_in_parts(guard, operations):
+            self._checked_index = self._consul.index_of(keys.LEARNED)
             self._saved = {name: each for name, each in self._saved.items() if name not in gone}
             self._saved |= {name: (now, memories[name].learned) for name in chosen}
+
+    def _source(self, name: str) -> str:
+        return self._consul.source(f"{keys.LEARNED}/{name}")
 
 
 def _differs(saved: Learned, learned: Learned) -> bool:

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 
-from tidegate.errors import FormatError
+from tidegate.errors import FormatError, LaterFormatError
 from tidegate.model.overrides import Overrides
 from tidegate.model.plan import Plan, Reason
 from tidegate.stores import keys
@@ -16,11 +16,15 @@ class OverrideKeeper:
         self._consul, self._store = consul, OverrideStore(consul)
         self._known: Overrides | None = None
         self._missing = False
-        self._problem: str | None = None
+        self._problem: FormatError | None = None
         self._lock = threading.Lock()
 
     def current(self, in_force: Plan | None, now: float) -> Overrides:
         return (self._known or Overrides(in_force.overrides if in_force else ())).at(now)
+
+    @property
+    def from_later_release(self) -> bool:
+        return isinstance(self._problem, LaterFormatError)
 
     def alerts(self) -> Iterator[Reason]:
         if self._problem:
@@ -40,7 +44,7 @@ class OverrideKeeper:
             try:
                 stored = self._store.read()
             except FormatError as error:
-                self._missing, self._problem = False, str(error)
+                self._missing, self._problem = False, error
                 return False
             self._known, self._missing, self._problem = stored or before, stored is None, None
             return self._known != before
@@ -48,5 +52,7 @@ class OverrideKeeper:
     def maintain(self, guard: Operation) -> None:
         """The leader's part: an emptied Consul must not end a pause."""
         self.refresh()
+        if isinstance(problem := self._problem, LaterFormatError):
+            raise problem
         if self._missing and self._known and self._known.entries:
             self._store.restore(self._known, guard)

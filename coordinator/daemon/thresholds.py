@@ -31,6 +31,10 @@ class ThresholdKeeper:
     def valid(self) -> bool:
         return self._stored.problem is None
 
+    @property
+    def from_later_release(self) -> bool:
+        return self._stored.later
+
     def alerts(self) -> Iterator[Reason]:
         if problem := self._stored.problem:
             yield Reason(
@@ -61,6 +65,7 @@ class ThresholdKeeper:
     def maintain(self, author: str, guard: Operation) -> None:
         """The leader's part: add what Consul lacks, and put edits made straight in it into the history."""
         self.refresh()
+        self._store.refuse_later()
         with self._lock:
             stored, current = self._stored, self.current
         if stored.problem or (stored.index and stored.index == self._recorded_index):
