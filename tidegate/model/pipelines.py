@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import quote
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, model_validator
 
@@ -186,5 +187,5 @@ class Pipeline(Section):
 
     def destination_of(self, tenant: str) -> DestinationSettings:
         own = self.tenant_destinations.get(tenant, self.destination)
-        name = re.sub(r"^\.", "_", tenant)  # a topic can be named so that its tenant is ".."
+        name = re.sub(r"^\.", "_", quote(tenant, safe=""))  # a topic can be named so that its tenant is ".."
         return own.model_copy(update={"url": own.url.replace("{tenant}", name)})
