@@ -24,8 +24,10 @@ COMMAND_READY_AFTER = 1.0  # a command cannot say that it is ready, so it only h
 class Process:
     """A process group: the consumer, and whatever it starts."""
 
-    def __init__(self, popen: subprocess.Popen[bytes], warden: Warden, reports_to: Path | None) -> None:
-        self._popen, self._warden, self._reports_to = popen, warden, reports_to
+    def __init__(
+        self, popen: subprocess.Popen[bytes], warden: Warden, reports_to: Path | None, *, pulses: bool
+    ) -> None:
+        self._popen, self._warden, self._reports_to, self._pulses = popen, warden, reports_to, pulses
         self._started = time.monotonic()
         self.pid = popen.pid
 
@@ -42,6 +44,12 @@ class Process:
             return decode(ConsumerReport, self._reports_to.read_bytes(), str(self._reports_to))
         except (OSError, FormatError):
             return ConsumerReport()
+
+    def pulse(self) -> int | None:
+        try:
+            return self._reports_to.stat().st_mtime_ns if self._reports_to and self._pulses else None
+        except OSError:
+            return None
 
     def ask_to_stop(self) -> None:
         if self._reports_to is None:
@@ -110,9 +118,8 @@ class Launcher:
             start_new_session=True,
         )
         self._warden.guard(popen.pid, consumer.stop_deadline)
-        return Process(
-            popen, self._warden, None if consumer.command else report_file(self._orders_file, popen.pid)
-        )
+        reports_to = None if consumer.command else report_file(self._orders_file, popen.pid)
+        return Process(popen, self._warden, reports_to, pulses=not consumer.spark_job)
 
     def _variables(self) -> dict[str, str]:
         variables = {

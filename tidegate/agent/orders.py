@@ -3,6 +3,8 @@
 import logging
 import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,6 +21,7 @@ from tidegate.model.topics import Offshoot
 log = logging.getLogger(__name__)
 
 ORDERS_VARIABLE = "TIDEGATE_ORDERS"
+PULSE_SECONDS = 1.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +48,8 @@ class AgentLink:
         self._version = self._stamp()
         self._orders = orders = self._read()
         self._reported: ConsumerReport | None = None
+        self.vital_sign: Callable[[], object] = lambda: None
+        """Called before each pulse. If it hangs or fails, the pulse stops and the agent kills the process."""
         self.node, self.name, self.folder = orders.node, orders.virtual_cluster, orders_file.parent
         installation = Installation.from_text(orders.config_text, orders.config_file, orders.home)
         self.installation = installation.serving(orders.offshoot)
@@ -71,6 +76,19 @@ class AgentLink:
                 replace_text(report_file(self._file, os.getpid()), encode(report))
                 self._reported = report
 
+    def start_pulse(self) -> None:
+        """Keeps touching the report, from a thread that no outage and no slow event holds up."""
+
+        def beat() -> None:
+            while True:
+                self.vital_sign()
+                with suppress(OSError):
+                    os.utime(report_file(self._file, os.getpid()))
+                time.sleep(PULSE_SECONDS)
+
+        self.report(ConsumerReport())
+        threading.Thread(target=beat, name="pulse", daemon=True).start()
+
     def _stamp(self) -> tuple[int, int]:
         status = self._file.stat()
         return status.st_ino, status.st_mtime_ns
@@ -85,6 +103,8 @@ def run_under_agent(work: Callable[[AgentLink], None]) -> None:
     link = AgentLink.inherited()
     if link is None:
         sys.exit("This module is started by `tidegate agent`.")
+    if not link.consumer.spark_job:  # a user's script may keep the interpreter to itself for long
+        link.start_pulse()
     try:
         work(link)
     except TidegateError as error:

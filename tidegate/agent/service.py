@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 FIRST_BACK_OFF = 1.0
 LONGEST_BACK_OFF = 30.0
 STABLE_AFTER = 60.0
+FROZEN_AFTER = 20.0  # past the 15 s in which Kafka drops a silent handler from its group
 CRASHES_BEFORE_MOVING = 3
 SHUNNED_FOR = 300.0  # so that what was moved away does not come straight back
 
@@ -26,6 +27,9 @@ class Process(Protocol):
     def exit_status(self) -> int | None: ...
     def group_is_gone(self) -> bool: ...
     def report(self) -> ConsumerReport: ...
+    def pulse(self) -> int | None:
+        """Changes every second or so. None for a process that gives no such sign."""
+
     def ask_to_stop(self) -> None: ...
     def kill(self) -> None: ...
 
@@ -47,6 +51,8 @@ class _Slot:
     failures: int = 0
     start_at: float = -math.inf
     replaces: Process | None = None
+    pulse: int | None = None
+    silent_for: float = 0.0
 
     def report(self) -> ConsumerReport:
         return self.process.report() if self.process else ConsumerReport()
@@ -61,7 +67,7 @@ class Service:
         self._killed: list[Process] = []
         self._crashes = 0
         self._last_failure = ""
-        self._alert_until = self._shunned_until = -math.inf
+        self._alert_until = self._shunned_until = self._stepped = -math.inf
 
     @property
     def units_used(self) -> int:
@@ -72,8 +78,11 @@ class Service:
     def follow(self, assignment: Assignment, spare_units: int, now: float) -> None:
         """One step towards the assignment. It never blocks."""
         self._finish_stopping(now)
+        # Time in which the agent stood still too, as on a paused machine, counts against nobody.
+        watched, self._stepped = min(now - self._stepped, 1.0), now
         for slot in self._slots:
             self._notice_exit(slot, now)
+            self._notice_freeze(slot, watched, now)
         if len(self._slots) > assignment.processes:
             self._slots.sort(key=lambda slot: (not slot.report().ready, slot.started))
             while len(self._slots) > assignment.processes:
@@ -126,6 +135,16 @@ class Service:
         slot.process.kill()  # its children must not run on beside its successor
         slot.process = None
         self._failed(slot, f"a process {how}" + (f": {last_words.rstrip('.')}" if last_words else ""), now)
+
+    def _notice_freeze(self, slot: _Slot, watched: float, now: float) -> None:
+        pulse = slot.process.pulse() if slot.process else None
+        slot.silent_for = slot.silent_for + watched if pulse is not None and pulse == slot.pulse else 0.0
+        slot.pulse = pulse
+        if slot.process and slot.silent_for >= FROZEN_AFTER:
+            slot.process.kill()
+            self._killed.append(slot.process)
+            slot.process = None
+            self._failed(slot, f"a process froze for {say_duration(FROZEN_AFTER)}, and was killed", now)
 
     def _failed(self, slot: _Slot, what: str, now: float) -> None:
         back_off = min(FIRST_BACK_OFF * 2 ** min(slot.failures, 10), LONGEST_BACK_OFF)

@@ -87,6 +87,7 @@ class _Driver:
             session_file=link.folder / "session",
         )
         self._follower = resources.enter_context(closing(follower))
+        link.vital_sign = follower.executors.stopped  # calls to a frozen JVM have no time-out
 
     def run(self, stop: threading.Event) -> None:
         shutil.rmtree(self._checkpoints, ignore_errors=True)

@@ -40,6 +40,10 @@ DEFAULTS = {
     "spark.executorEnv.MIMALLOC_PURGE_DELAY": "10000",
     "spark.executorEnv.MALLOC_MMAP_THRESHOLD_": str(2**25),
     "spark.executorEnv.MALLOC_TRIM_THRESHOLD_": str(2**28),
+    # By default a frozen executor holds up its batch for two to three minutes.
+    "spark.executor.heartbeatInterval": "3s",
+    "spark.storage.blockManagerHeartbeatTimeoutMs": "20s",
+    "spark.network.timeoutInterval": "3s",
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }

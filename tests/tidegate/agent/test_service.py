@@ -2,7 +2,7 @@ import pytest
 
 from tests.support.site import codes
 from tidegate.agent.health import Load, problem_with
-from tidegate.agent.service import SHUNNED_FOR, STABLE_AFTER, Service
+from tidegate.agent.service import FROZEN_AFTER, SHUNNED_FOR, STABLE_AFTER, Service
 from tidegate.model.config import NodeSettings
 from tidegate.model.plan import Assignment
 from tidegate.model.reports import ConsumerReport
@@ -12,6 +12,10 @@ class FakeProcess:
     def __init__(self, pid, topics):
         self.pid, self.topics = pid, topics
         self.status, self.ready, self.asked_to_stop, self.killed = None, True, False, False
+        self.beats = None
+
+    def pulse(self):
+        return self.beats
 
     def exit_status(self):
         return self.status
@@ -59,6 +63,26 @@ def service(launcher):
 def test_it_starts_only_what_there_is_room_for(service, launcher):
     service.follow(Assignment(3), spare_units=5, now=0)
     assert (len(launcher.started), service.units_used, service.report(0).running) == (2, 4, 2)
+
+
+def test_a_process_whose_pulse_stops_is_replaced(service, launcher):
+    service.follow(Assignment(3), 99, now=0)
+    lively, frozen, without_a_pulse = launcher.started
+    frozen.beats = 1
+    for second in range(1, int(FROZEN_AFTER) + 3):
+        lively.beats = second
+        assert frozen.killed == (second > FROZEN_AFTER + 1)
+        service.follow(Assignment(3), 99, now=second)
+    assert (lively.killed, without_a_pulse.killed, len(launcher.started)) == (False, False, 4)
+    assert "froze" in service.report(second).alerts[0].text
+
+
+def test_a_pause_of_the_whole_machine_kills_nothing(service, launcher):
+    service.follow(Assignment(1), 99, now=0)
+    launcher.started[0].beats = 1
+    for second in (1, 2, 600):
+        service.follow(Assignment(1), 99, now=second)
+    assert not launcher.started[0].killed
 
 
 def test_a_process_that_is_not_ready_is_the_first_to_go(service, launcher):
