@@ -206,6 +206,7 @@ class _Driver:
             follower.meter.batch_overhead,
             max_delay,
             self._definition.batch_age,
+            follower.meter.worthwhile_rows,
         )
 
     def _notice(self, code: str, text: str, fix: str | None = None) -> None:

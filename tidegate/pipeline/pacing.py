@@ -21,12 +21,18 @@ class Pace:
 
 
 def pace_for(
-    executors: int, cores: int, speed: float | None, batch_overhead: float, max_delay: float, batch_age: float
+    executors: int,
+    cores: int,
+    speed: float | None,
+    batch_overhead: float,
+    max_delay: float,
+    batch_age: float,
+    worthwhile_rows: float = 0.0,
 ) -> Pace:
     """An event can wait for the running batch and then for its own, so a batch gets a third of the delay."""
     executors = max(executors, 1)
     working_seconds = max(max_delay / 3 - batch_overhead, max_delay / 12)
-    each = FIRST_BATCH if speed is None else speed * working_seconds
+    each = FIRST_BATCH if speed is None else max(speed * working_seconds, worthwhile_rows)
     slots = executors * cores
     return Pace(
         max(int(executors * each), 1),

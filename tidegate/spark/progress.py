@@ -1,8 +1,9 @@
 """What a query's progress says: how far it has come, and how fast one executor is."""
 
 import json
+import math
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime
 from statistics import median
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 Partition = tuple[str, int]
 REMEMBERED_SECONDS = 600.0
 RECENT = 5
+MOST_GROWTH = 4
 
 
 class Progress(NamedTuple):
@@ -49,6 +51,16 @@ class _Sample(NamedTuple):
     rows: int
     speed: float
     overhead: float
+    executors: int
+
+    @property
+    def share(self) -> float:
+        """One executor's rows."""
+        return self.rows / self.executors
+
+    @property
+    def seconds(self) -> float:
+        return self.share / self.speed
 
 
 class SpeedMeter:
@@ -60,6 +72,8 @@ class SpeedMeter:
         self._warm: set[str] = set()
         self.speed: float | None = None
         self.batch_overhead = 0.0
+        self.worthwhile_rows = 0.0
+        """With fewer in a batch, an executor's time goes mostly on its tasks' fixed cost, or may do."""
 
     def add(self, batch: Progress, task_seconds: float, executors: list[str]) -> None:
         if batch.rows <= 0 or task_seconds <= 0 or not executors:
@@ -69,12 +83,28 @@ class SpeedMeter:
             return
         overhead = max(batch.seconds - task_seconds / (len(executors) * self._cores), 0.0)
         self._samples.append(
-            _Sample(batch.began, batch.rows, self._cores * batch.rows / task_seconds, overhead)
+            _Sample(
+                batch.began, batch.rows, self._cores * batch.rows / task_seconds, overhead, len(executors)
+            )
         )
         while self._samples[0].time < batch.began - REMEMBERED_SECONDS:
             self._samples.popleft()
         # Each task has a fixed cost too, so the large batches tell the speed, and even they understate it.
         largest = max(sample.rows for sample in self._samples)
-        telling = [sample.speed for sample in self._samples if sample.rows >= largest / 2]
-        self.speed = max(telling[-RECENT:])
-        self.batch_overhead = median(sample.overhead for sample in list(self._samples)[-RECENT:])
+        large = [sample for sample in self._samples if sample.rows >= largest / 2][-RECENT:]
+        recent = list(self._samples)[-RECENT:]
+        # A small batch that was faster all the same shows that the large ones met an outage.
+        self.speed = max(sample.speed for sample in (*large, *recent))
+        self.batch_overhead = median(sample.overhead for sample in recent)
+        self.worthwhile_rows = _worthwhile_rows(max(large, key=lambda sample: sample.speed), self._samples)
+
+
+def _worthwhile_rows(large: _Sample, samples: Iterable[_Sample]) -> float:
+    """A cap from the speed alone would keep batches small if small batches are why the speed is low."""
+    smaller = [sample for sample in samples if sample.share <= large.share / 2][-RECENT:]
+    if not smaller:
+        return 2 * large.share  # one size cannot tell the fixed cost, so another is tried
+    small = min(smaller, key=lambda sample: sample.seconds)
+    per_row = (large.seconds - small.seconds) / (large.share - small.share)
+    break_even = small.seconds / per_row - small.share if per_row > 0 else math.inf
+    return min(break_even, MOST_GROWTH * large.share)

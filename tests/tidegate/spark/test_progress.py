@@ -39,6 +39,24 @@ def test_small_batches_do_not_make_an_executor_look_slow():
     assert measure([(1000, 11, 10, "1")] * 2 + [(5, 2, 1, "1")] * 20).speed == 100
 
 
+def test_one_large_batch_that_met_an_outage_is_soon_outweighed():
+    assert measure([(10, 2, 1, "1"), (10_000, 101, 100, "1"), (1000, 2, 1, "1")]).speed == 1000
+
+
+@pytest.mark.parametrize(
+    ("fixed", "speed", "least", "most"),
+    [(12, 10_000, 100_000, 130_000), (8, 10_000, 50_000, 100_000), (0.1, 20, 130, 300), (0.1, 2, 13, 30)],
+)
+def test_batches_under_a_backlog_grow_out_of_a_fixed_cost_and_no_further(fixed, speed, least, most):
+    meter, pace = SpeedMeter(cores=1), pace_for(1, 1, None, 0, 30, 60)
+    for number in range(12):
+        seconds = fixed + pace.most_offsets / speed
+        meter.add(Progress(number * 10, seconds, pace.most_offsets, {}), seconds, ["1"])
+        wanted = pace_for(1, 1, meter.speed, meter.batch_overhead, 30, 60, meter.worthwhile_rows)
+        pace = wanted if wanted.outdates(pace) else pace
+    assert least <= pace.most_offsets <= most
+
+
 def test_a_real_slowdown_is_followed():
     assert measure([(1000, 11, 10, "1")] * 5 + [(1000, 21, 20, "1")] * 5).speed == 50
 
