@@ -2,7 +2,7 @@
 
 from typing import TypeVar
 
-from tidegate.errors import FormatError
+from tidegate.errors import FormatError, LaterFormatError
 from tidegate.model.audit import AuditSummary
 from tidegate.model.codec import decode
 from tidegate.model.reports import DriverReport, Fleet, NodeReport
@@ -14,6 +14,7 @@ Report = TypeVar("Report")
 
 def read_fleet(consul: Consul) -> Fleet:
     unreadable: list[str] = []
+    later: list[str] = []
 
     def read(folder: str, kind: type[Report], *, held: bool = True) -> dict[str, Report]:
         reports = {}
@@ -22,10 +23,12 @@ def read_fleet(consul: Consul) -> Fleet:
                 continue
             try:
                 reports[name] = decode(kind, entry.value, f"Consul key {consul.path(folder)}/{name}")
+            except LaterFormatError as error:
+                later.append(str(error))
             except FormatError as error:
                 unreadable.append(str(error))
         return reports
 
     nodes, drivers = read(keys.NODES, NodeReport), read(keys.DRIVERS, DriverReport)
     audits = read(keys.AUDITS, AuditSummary, held=False)
-    return Fleet(nodes, drivers, tuple(unreadable), audits=audits)
+    return Fleet(nodes, drivers, tuple(unreadable), audits=audits, later=tuple(later))

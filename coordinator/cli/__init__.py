@@ -10,6 +10,7 @@ import typer
 
 from coordinator.cli import (
     audit,
+    backup,
     config,
     events,
     inspection,
@@ -53,6 +54,8 @@ for command in (
     on_call.drain,
     on_call.move,
     on_call.release,
+    backup.backup,
+    backup.restore,
 ):
     app.command()(command)
 app.add_typer(parked.app, name="parked")

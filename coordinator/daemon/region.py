@@ -1,18 +1,17 @@
 """Reading a region's state, from Consul or from a daemon. Anyone may do that, and it writes nothing."""
 
 import time
-from contextlib import suppress
 
 import requests
 
 from coordinator.daemon.election import Leader
-from coordinator.daemon.plan_store import PlanStore
+from coordinator.daemon.plan_store import PlanStore, StoredPlan
 from coordinator.web.tokens import TOKEN_RULE, is_well_formed
 from metrics.fleet import read_fleet
-from tidegate.errors import FormatError, InputError, ServiceError
-from tidegate.model.codec import decode
+from tidegate.errors import InputError, LaterFormatError, ServiceError
+from tidegate.model.codec import decode, decode_if_sound
 from tidegate.model.connections import check_url
-from tidegate.model.plan import Plan, Reason
+from tidegate.model.plan import Plan, Reason, unknown_format
 from tidegate.model.status import Status
 from tidegate.model.units import say_duration
 from tidegate.stores import keys
@@ -27,8 +26,15 @@ def is_stale(plan: Plan, interval: float, now: float) -> bool:
 
 
 def read_status(consul: Consul) -> Status:
-    stored, leader = PlanStore(consul).read(), _leader(consul)
-    alerts = []
+    alerts: list[Reason] = []
+    try:
+        stored = PlanStore(consul).read()
+    except LaterFormatError as error:
+        stored, alerts = StoredPlan(None, None, None, {}), [unknown_format(error)]
+    try:
+        leader = _leader(consul)
+    except LaterFormatError as error:
+        leader, alerts = "unknown", [*alerts, unknown_format(error)]
     if leader is None:
         alerts.append(
             Reason("no_leader", "No daemon leads, so sizes stay as they are. Start `tidegate run`.")
@@ -81,6 +87,5 @@ def _leader(consul: Consul) -> str | None:
     entry = consul.get(keys.LEADER)
     if entry is None or entry.session is None:
         return None
-    with suppress(FormatError):
-        return decode(Leader, entry.value, "The leader's key").name
-    return "unknown"
+    leader = decode_if_sound(Leader, entry.value, consul.source(keys.LEADER))
+    return leader.name if leader else "unknown"

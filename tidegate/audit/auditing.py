@@ -9,14 +9,14 @@ from typing import Any
 
 from tidegate.audit import repairing
 from tidegate.audit.balancing import STEPS, Look, look
-from tidegate.errors import ServiceError
+from tidegate.errors import LaterFormatError, ServiceError
 from tidegate.jobs.kinds import resend_job
 from tidegate.jobs.results import save_result
 from tidegate.jobs.run import Run
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
 from tidegate.model.audit import AuditReport, AuditRequest, AuditSummary, Books, Missing, with_actions
-from tidegate.model.codec import adapter, encode, to_plain
+from tidegate.model.codec import adapter, encode, refuse_later, to_plain
 from tidegate.model.recurrence import next_run
 from tidegate.pipeline.publishing import finish_committed
 from tidegate.stores import keys
@@ -196,7 +196,9 @@ class _Audit:
             note=next(iter(report.notes), None),
         )
         try:
-            consul = Consul(self._config.consul)
-            consul.transact([consul.set(f"{keys.AUDITS}/{kind}", encode(summary))])
-        except ServiceError as error:
+            consul, key = Consul(self._config.consul), f"{keys.AUDITS}/{kind}"
+            if entry := consul.get(key):
+                refuse_later(entry.value, consul.source(key))
+            consul.transact([consul.set(key, encode(summary))])
+        except (ServiceError, LaterFormatError) as error:
             log.warning("The audit's metrics and alerts were not updated. %s", error)

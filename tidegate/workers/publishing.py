@@ -15,6 +15,7 @@ from tidegate.installation import Installation
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
 from tidegate.kafka.records import Outgoing, Records
+from tidegate.logs import redacted
 from tidegate.model.units import say_count
 from tidegate.tracker.lines import CONNECTOR
 from tidegate.tracker.recorder import Recorder
@@ -52,7 +53,7 @@ class Publisher:
         except RetryLaterError as error:
             return Ending(again_in=max(float(error.seconds), 0.0))
         except TidegateError as error:
-            return Ending(str(error))
+            return Ending(redacted(str(error)))
         except Exception as error:  # its text could quote a row, or a secret
             log.exception("Source %s failed.", source)
             return Ending(f"Its connector raised {type(error).__name__}. The worker's log has the cause.")
