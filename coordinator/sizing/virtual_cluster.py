@@ -108,7 +108,8 @@ def _by_the_rules(
         *alerts.conditions(flow, observed.demand, observed.speed),
     ]
     if delay is not None and delay > thresholds.max_delay:
-        catch_up = _catch_up(observed, memory.outlook, proposal.consumers, size, thresholds.max_delay)
+        at_work = size if seen.consumers is None else min(size, seen.consumers)
+        catch_up = _catch_up(observed, memory.outlook, proposal.consumers, at_work, thresholds.max_delay)
         raised.append(alerts.late(flow, delay, thresholds.max_delay, catch_up))
     figures = VirtualClusterPlan(
         consumers=0,
@@ -293,11 +294,11 @@ def _feeling_its_way(
 
 
 def _catch_up(
-    observed: Observed, outlook: Outlook | None, consumers: int, size: int, max_delay: float
+    observed: Observed, outlook: Outlook | None, consumers: int, at_work: int, max_delay: float
 ) -> float | None:
     demand = observed.demand
     if outlook is None or observed.speed is None or demand.hot or demand.stuck or demand.standing_still:
         return None
     gaining = observed.capacity.of(consumers) * observed.speed - outlook.near
     overdue = max(demand.waiting - outlook.near * max_delay, 0.0)
-    return overdue / gaining + (observed.startup if consumers > size else 0.0) if gaining > 0 else None
+    return overdue / gaining + (observed.startup if consumers > at_work else 0.0) if gaining > 0 else None

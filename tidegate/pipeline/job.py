@@ -9,6 +9,7 @@ import uuid
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 
+from py4j.protocol import Py4JError
 from pyspark.sql import DataFrame, SparkSession
 
 from tidegate.agent.orders import AgentLink
@@ -51,7 +52,11 @@ def run_pipeline(link: AgentLink, stop: threading.Event) -> None:
                 f"Spark did not start. Is its master at {link.installation.config.spark.master}?"
             ) from error
         quieten_query_restarts(spark)
-        _Driver(link, spark, database, resources).run(stop)
+        try:
+            _Driver(link, spark, database, resources).run(stop)
+        except Py4JError as error:
+            # The text of a Java exception would be asked of the JVM, which is most likely gone.
+            raise ServiceError(f"The driver's JVM has failed or ended ({type(error).__name__}).") from None
 
 
 class _Driver:
