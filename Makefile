@@ -2,27 +2,35 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test check test-heavy test-spanner bench lint format lock reference
+SEED ?= 1
+# Most tests with servers wait more than they work, so there is one more runner than two cores would suggest.
+PYTEST := $(BIN)/pytest -n 3 --dist loadgroup --durations 15
+
+.PHONY: demo test check test-heavy test-spanner drill bench lint format lock reference
 
 demo: $(INSTALLED)
 	$(BIN)/tidegate demo
 
 test: lint
-	$(BIN)/pytest
+	$(PYTEST)
 
 # The part of `make test` that needs no server.
 check: lint
 	$(BIN)/pytest -q -n auto -m 'not servers and not heavy and not spanner'
 
+# The browser tests need Chromium on the PATH.
 test-heavy: $(INSTALLED)
-	$(BIN)/pytest -m heavy
+	$(PYTEST) -m heavy
 
 # Google's emulator cannot be fetched like the other servers. See docs/destinations.md.
 test-spanner: $(INSTALLED)
 	$(BIN)/pytest -m spanner
 
+drill: $(INSTALLED)
+	$(BIN)/python -m benchmarks.drill --seed $(SEED)
+
 bench: $(INSTALLED)
-	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|simulation|live_sizing" >&2; exit 2; }
+	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|simulation|live_sizing|soak" >&2; exit 2; }
 	$(BIN)/python -m benchmarks.$(NAME)
 
 lint: $(INSTALLED)

@@ -32,6 +32,7 @@ NEEDS_A_SERVER = {
     *("kafka", "consul", "postgresql", "own_kafka", "own_consul", "own_postgresql"),
     *("spark", "java", "kubernetes", "moto", "s3", "trino", "mongodb", "prometheus"),
 }
+NEEDS_SPARK = {"spark", "local_spark"}
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
 settings.load_profile("seeded")
@@ -47,6 +48,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if NEEDS_A_SERVER.intersection(item.fixturenames):
             item.add_marker("servers")
+        # Files run side by side, but those with Spark one after another: it takes every core that it gets.
+        on_spark = NEEDS_SPARK.intersection(item.fixturenames) or item.get_closest_marker("spark")
+        item.add_marker(pytest.mark.xdist_group("spark" if on_spark else item.path.stem))
 
 
 @pytest.fixture(scope="session")

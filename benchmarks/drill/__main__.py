@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -33,6 +34,7 @@ def main() -> None:
     if not steps:
         parser.error("no step has such a name")
     os.environ.update(NO_CLOUD)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     folder = Path(tempfile.mkdtemp(prefix="tidegate-drill-"))
     _say(f"Seed {given.seed}: {sum(len(each.faults) for each in steps)} faults. The logs are in {folder}.")
     with ExitStack() as cleanups:

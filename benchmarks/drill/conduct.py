@@ -11,6 +11,7 @@ from benchmarks.drill.system import System
 from benchmarks.drill.watch import Watch
 
 PATIENCE = 300.0
+FRESH_EVENTS = 1000
 
 
 class StuckError(Exception):
@@ -59,6 +60,9 @@ def take(step: Step, system: System, watch: Watch) -> Recovery:
 
 
 def _settle(watch: Watch, step: Step) -> None:
+    """Only under load, as anything is calm while nothing arrives."""
+    so_far = watch.piped_events
+    wait_until(lambda: watch.piped_events > so_far + FRESH_EVENTS, f"The load after {step.name}")
     now = time.monotonic()
     wait_until(lambda: watch.has_handled(now), f"The recovery from {step.name}")
 

@@ -31,6 +31,7 @@ def send(brokers: str, log: TextIO, seed: int) -> None:
         bootstrap_servers=brokers,
         enable_idempotence=True,
         linger_ms=100,
+        reconnect_backoff_max_ms=500,
         batch_size=2**17,
         max_block_ms=_PATIENCE_MS,
         delivery_timeout_ms=_PATIENCE_MS,

@@ -1,13 +1,14 @@
 """Background processes that can be found again, and stopped, by their id."""
 
 import os
+import random
 import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from tidegate.agent.warden import Warden, signal_group
 from tidegate.errors import ServiceError
 
 LOOPBACK = "127.0.0.1"
+PORTS = range(10_000, 32_000)
 STOP_SECONDS = 30.0
 # Nothing that the sandbox starts may look for real cloud credentials.
 NO_CLOUD = {
@@ -32,9 +34,14 @@ TIDEGATE = (sys.executable, "-P", "-m", "coordinator")
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    """From below those of outgoing connections, one of which could take a port while its server is down."""
+    ports: list[int] = []
+    for port in random.SystemRandom().sample(PORTS, 100 + count):
+        with suppress(OSError), socket.create_server((LOOPBACK, port)):
+            ports.append(port)
+        if len(ports) == count:
+            return ports
+    raise ServiceError(f"Hardly any port from {PORTS.start} to {PORTS.stop - 1} is free.")
 
 
 def accepts_connections(port: int) -> bool:

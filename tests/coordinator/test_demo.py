@@ -12,6 +12,7 @@ from tests.support.processes import descendants, gone
 from tests.support.waiting import wait_for
 
 CHECKOUT = Path(__file__).parents[2]
+UV = Path(sys.executable).with_name("uv")
 
 
 def run(*command, cwd):
@@ -20,6 +21,7 @@ def run(*command, cwd):
     return done.stdout
 
 
+@pytest.mark.spark
 def test_ctrl_c_stops_every_process_that_the_demo_started(site, java):
     demo = site.start("demo", [*TIDEGATE, "demo", "--home", site.home])
     demo.wait_until(lambda: descendants(demo, "CoarseGrainedExecutorBackend"), 600)
@@ -30,17 +32,29 @@ def test_ctrl_c_stops_every_process_that_the_demo_started(site, java):
     assert "Traceback" not in demo.log.read_text()
 
 
-@pytest.mark.heavy
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_demo_installed_outside_the_checkout(tmp_path, source):
-    uv, location = Path(sys.executable).with_name("uv"), f"git+{CHECKOUT.as_uri()}"
-    if source == "wheel":
-        run(uv, "build", "--wheel", "--out-dir", tmp_path, cwd=CHECKOUT)
-        location = next(tmp_path.glob("*.whl")).as_uri()
-    run(uv, "venv", "--python", sys.executable, "env", cwd=tmp_path)
-    run(uv, "pip", "install", "--python", "env/bin/python", f"tidegate[all] @ {location}", cwd=tmp_path)
-    tidegate = tmp_path / "env" / "bin" / "tidegate"
+def install(location, folder):
+    """Into a new environment, whose `tidegate` it returns."""
+    run(UV, "venv", "--python", sys.executable, folder, cwd=folder.parent)
+    run(UV, "pip", "install", "--python", "bin/python", f"tidegate[all] @ {location}", cwd=folder)
+    return folder / "bin" / "tidegate"
 
+
+@pytest.mark.heavy
+def test_an_install_from_git_has_every_file_of_the_packages(tmp_path):
+    tidegate = install(f"git+{CHECKOUT.as_uri()}", tmp_path / "env")
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    ours = ("coordinator", "metrics", "scalers", "tidegate")
+    files = run("git", "ls-tree", "-r", "--name-only", "HEAD", *ours, cwd=CHECKOUT).split()
+    assert len(files) > 100
+    assert [each for each in files if not (packages / each).exists()] == []
+    assert "demo" in run(tidegate, "--help", cwd=tmp_path)
+
+
+@pytest.mark.heavy
+@pytest.mark.spark
+def test_the_demo_installed_from_a_wheel(tmp_path):
+    run(UV, "build", "--wheel", "--out-dir", tmp_path, cwd=CHECKOUT)
+    tidegate = install(next(tmp_path.glob("*.whl")).as_uri(), tmp_path / "env")
     result = json.loads(run(tidegate, "demo", "--home", "home", "-o", "json", cwd=tmp_path))
     print(result)
     assert result["handled"] == result["sent"] > 10_000

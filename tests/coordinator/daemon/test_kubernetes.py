@@ -6,7 +6,7 @@ from tests.support.kubernetes import Namespace
 from tests.support.site import codes
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.usefixtures("kafka", "consul")
+pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("kafka", "consul")]
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from tests.support.events import PIPELINES, Trickle, written
 from tests.support.processes import descendants, gone
 from tests.support.waiting import wait_for
 
-pytestmark = pytest.mark.usefixtures("kafka", "consul")
+pytestmark = [pytest.mark.spark, pytest.mark.usefixtures("kafka", "consul")]
 SLOW = 240
 
 

@@ -36,6 +36,7 @@ def ids(numbers):
     return {f"e{each}" for each in numbers}
 
 
+@pytest.mark.heavy
 @pytest.mark.timeout(1800)
 def test_the_audit_names_exactly_the_missing_blames_the_right_place_and_repairs(
     site, kafka, consul, spark, postgresql, warden

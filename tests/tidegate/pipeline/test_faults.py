@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import closing
 
 import pyarrow.dataset
+import pytest
 
 from coordinator.sandbox.postgresql import PASSWORD
 from tests.support import tripwire
@@ -40,6 +41,8 @@ def ids_in(folder, column):
     return Counter(pyarrow.dataset.dataset(folder).to_table(columns=[column])[column].to_pylist())
 
 
+@pytest.mark.heavy
+@pytest.mark.timeout(1800)
 def test_a_kill_at_any_step_of_a_batch_loses_and_doubles_nothing(site, kafka, consul, spark, postgresql):
     server = postgresql.server
     ledger, rows = server.create_database(), server.create_database()

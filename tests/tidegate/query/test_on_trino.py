@@ -19,6 +19,7 @@ from tidegate.tracker.compaction import Compaction
 from tidegate.tracker.search import statements, trace_of
 from tidegate.tracker.shelves import Period, Shelves
 
+pytestmark = pytest.mark.heavy
 ODD = ["o'brien", "'); DROP TABLE traces; --", "a?b", "café 😀", "\\", "x'" * 900]
 
 
