@@ -3,10 +3,10 @@ regions:
   us: {url: "https://consul.us.example.com"}
 kafka: {brokers: "b-1.example.com:9098", sasl: {mechanism: AWS_MSK_IAM}}
 consul: {url: "https://consul.eu.example.com", token: {file: /run/secrets/consul-token}}
-aws: {region: eu-west-1}
+aws: {region: eu-west-1, encryption: sse-s3}
 spark: {master: "spark://spark.eu.example.com:7077"}
 storage: s3://example-events/eu
-ledger: {url: "postgresql://tidegate@ledger.eu.example.com/tidegate"}
+ledger: {url: "postgresql://tidegate@ledger.eu.example.com/tidegate?sslmode=verify-full&sslrootcert=rds-ca.pem"}
 athena: {database: tidegate}
 
 instance_types:                    # the prices are made up
