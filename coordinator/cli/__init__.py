@@ -12,6 +12,7 @@ from coordinator.cli import (
     audit,
     backup,
     config,
+    erase,
     events,
     inspection,
     jobs,
@@ -45,6 +46,7 @@ for command in (
     tracing.trace,
     tracing.query,
     audit.audit,
+    erase.erase,
     storage.files,
     inspection.history,
     inspection.doctor,
@@ -61,6 +63,7 @@ for command in (
 app.add_typer(parked.app, name="parked")
 app.add_typer(mapping.app, name="mapping")
 app.add_typer(sources.app, name="sources")
+app.add_typer(erase.app, name="erasures")
 app.add_typer(jobs.app, name="jobs")
 app.add_typer(storage.app, name="storage")
 app.add_typer(config.app, name="config")

@@ -13,6 +13,7 @@ from tidegate.audit.kept import check_parked, check_rows
 from tidegate.audit.produced import check_producers
 from tidegate.audit.reach import mark_of, reaches
 from tidegate.audit.worksheet import Worksheet
+from tidegate.erasure.erased import InForce
 from tidegate.errors import FormatError, ServiceError
 from tidegate.installation import Installation
 from tidegate.kafka.access import KafkaAccess
@@ -21,6 +22,7 @@ from tidegate.kafka.records import Records
 from tidegate.model.audit import Account, AuditReport, Blame, Books, Missing
 from tidegate.model.codec import decode
 from tidegate.model.config import Config
+from tidegate.model.erasure import ERASURE
 from tidegate.model.reports import NodeReport
 from tidegate.model.tracking import DAY
 from tidegate.query.embedded import Embedded, explained
@@ -118,6 +120,7 @@ def look(
         for number, step in enumerate(steps, 1):
             show(number)
             step()
+        _allow_for_erasures(sheet)
         resolved = _allow_for_repairs(sheet, standings)
         if tenants:
             sheet.run("DELETE FROM events WHERE tenant NOT IN (SELECT unnest(?::VARCHAR[]))", list(tenants))
@@ -150,6 +153,20 @@ def _uploads_stuck(config: Config) -> str | None:
             if entry.session and (problem := decode(NodeReport, entry.value, node).recorder.problem):
                 return f"On node {node}: {problem}"
     return None
+
+
+def _allow_for_erasures(sheet: Worksheet) -> None:
+    """What is erased is not missing, even if no sweep has reached its traces, or it has none."""
+    gone = []
+    if erased := InForce(sheet.ledger, sheet.installation.config.traces).read():
+        missing = sheet.arrow("SELECT key, tenant, id FROM events WHERE state = 'missing'")
+        gone = missing["key"].filter(erased.among(missing["tenant"], missing["id"], as_traced=True) > 0)
+        gone = gone.to_pylist()
+    sheet.fill("erased", "key VARCHAR", zip(gone))
+    sheet.run(
+        "UPDATE events SET state = CASE WHEN cause = 'row_vanished' THEN 'loaded' ELSE 'discarded' END, "
+        f"cause = NULL WHERE state = 'missing' AND (stage = '{ERASURE}' OR key IN (FROM erased))"
+    )
 
 
 def _allow_for_repairs(sheet: Worksheet, standings: list[Standing]) -> list[str]:

@@ -55,7 +55,9 @@ def check_parked(sheet: Worksheet) -> None:
     def state_of(name: str) -> str:
         if name not in still or still[name].state not in (PARKED, DISCARDED):
             return "in_flight"  # its replay is newer than the traces that were read
-        there = name in listed[still[name].url.rpartition("/")[0]] or not whereabouts[name].published
+        folder, _, stored_as = whereabouts[name].url.rpartition("/")  # an erasure may have left a copy
+        moved = still[name].url != whereabouts[name].url
+        there = stored_as in listed[folder] or moved or not whereabouts[name].published
         return still[name].state if there or still[name].state == DISCARDED else "missing"
 
     sheet.fill("parked_files", "name VARCHAR, found VARCHAR", ((name, state_of(name)) for name in names))

@@ -7,11 +7,13 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
 
 from tidegate.audit.originals import Original, from_kafka, from_the_lake, from_the_raw_log
+from tidegate.erasure.erased import InForce
 from tidegate.errors import ServiceError
 from tidegate.jobs.run import Run
 from tidegate.kafka.access import KafkaAccess
@@ -55,6 +57,7 @@ def in_place(run: Run, events: Sequence[Missing]) -> set[str]:
 
 def through_kafka(run: Run, events: Sequence[Missing]) -> set[str]:
     """Returns the keys of those that were found and sent."""
+    events = _without_erased(run, events)
     store, unsent = (
         MissingStore(run.database),
         {each.key: each for each in events if each.cause == "never_sent"},
@@ -88,6 +91,18 @@ def resend(run: Run) -> dict[str, Any]:
         result["sent"] += len(through_kafka(run, events))
         run.report(done := done + len(events), total, result)
     return result
+
+
+def _without_erased(run: Run, events: Sequence[Missing]) -> Sequence[Missing]:
+    """The pipeline would drop them, but Kafka would keep them anew, and a handler has no filter."""
+    if not (erased := InForce(run.database, run.installation.config.traces).read()):
+        return events
+    tenants, ids = (
+        pa.array([getattr(each, name) for each in events], pa.string()) for name in ("tenant", "id")
+    )
+    gone = erased.among(tenants, ids, as_traced=True) > 0
+    MissingStore(run.database).forget([each.key for each in compress(events, gone)])
+    return list(compress(events, ~gone))
 
 
 @contextmanager

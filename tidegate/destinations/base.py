@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple
 
@@ -100,6 +100,8 @@ class Destination(ABC):
     """In bytes."""
     stored_as: ClassVar[Mapping[ColumnType, ColumnType]] = {}
     """The types that `describe` reports as another."""
+    after_erasing: ClassVar[str] = ""
+    """A sentence on what it may still hold of erased rows, for the erasure's report."""
 
     def __init__(self, target: Target) -> None:
         self.target = target
@@ -124,6 +126,20 @@ class Destination(ABC):
         The keys are ids, or positions if the table is appended to. None if rows cannot be read back.
         """
         return None
+
+    def ids(self, table: Table) -> Iterable[Sequence[str]] | None:
+        """For an erasure: the `tg_id` of each of the tenant's rows, and of each that a delete has left.
+
+        In pages, and with none if there is no such table. None if this destination cannot erase.
+        """
+        return None
+
+    def erase(self, rows: Mapping[Table, Sequence[str] | None]) -> None:
+        """Remove all that `ids` lists under these ids, or with None all of the table's tenant.
+
+        It is called once for all tables, even if no id was found, and may be called again.
+        """
+        raise NotImplementedError(f"{type(self).__name__} lists ids, so it must erase them too.")
 
     def widen(self, table: str, column: str, old: ColumnType, new: ColumnType) -> None:
         """Change the type of a column that `describe` lists. Refuse if that would change a value."""

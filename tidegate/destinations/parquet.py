@@ -1,14 +1,16 @@
 """Parquet files, in a folder or on S3. They are staged, and appear when their batch has committed."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tidegate.destinations.base import ID, POSITION, VERSION, Destination, Table
+from tidegate.errors import RefusedError
 from tidegate.stores.staging import BatchFile, Staging, staging_folder
-from tidegate.stores.storage import Storage, segment
+from tidegate.stores.storage import Storage, Stored, segment
 
 ROWS_FORMAT = 1
 
@@ -47,9 +49,48 @@ class Parquet(Destination):
     def stage(self, table: Table, rows: pa.Table, staging: Staging) -> BatchFile:
         return staging.write(
             "rows",
-            to_parquet(rows, unique=(ID, POSITION, VERSION)),
+            _to_file(rows),
             events=len(rows),
             root=self.target.url,
             folder=f"{table_folder(table)}/date={staging.date}",
             ending=f".v{ROWS_FORMAT}.parquet",
         )
+
+    def ids(self, table: Table) -> Iterator[Sequence[str]]:
+        storage = Storage(self.target.aws)
+        for file in self._files(storage, table):
+            if not file.archived:
+                yield _read(storage, file, [ID])[ID].to_pylist()
+
+    def erase(self, rows: Mapping[Table, Sequence[str] | None]) -> None:
+        storage, archived = Storage(self.target.aws), 0
+        for table, ids in rows.items():
+            files = self._files(storage, table)
+            if ids is None:
+                storage.delete(each.place for each in files)
+                continue
+            archived += sum(each.archived for each in files)
+            for file in (each for each in files if ids and not each.archived):
+                stored = _read(storage, file)
+                kept = stored.filter(pc.invert(pc.is_in(stored[ID], pa.array(ids))))
+                if not kept:
+                    storage.delete([file.place])
+                elif len(kept) < len(stored):
+                    storage.put(file.place, bytes(_to_file(kept)))
+        if archived:
+            raise RefusedError(f"Archived files ({archived:,}) were left out. Restore them, and erase again.")
+
+    def _files(self, storage: Storage, table: Table) -> list[Stored]:
+        stored = storage.files_under(f"{self.target.url}/{table_folder(table)}")
+        return [each for each in stored if each.place.endswith(".parquet")]
+
+
+def _to_file(rows: pa.Table) -> memoryview:
+    return to_parquet(rows, unique=(ID, POSITION, VERSION))
+
+
+def _read(storage: Storage, file: Stored, columns: list[str] | None = None) -> pa.Table:
+    try:
+        return pq.ParquetFile(pa.BufferReader(storage.read(file.place))).read(columns)
+    except (pa.ArrowException, OSError) as error:
+        raise RefusedError(f"{file.place} is damaged ({type(error).__name__}).") from None

@@ -33,6 +33,8 @@ from tidegate.destinations.merging import AS_STORED, Row, is_deleted, merge
 from tidegate.destinations.sql import (
     DELETED_TABLE,
     EXACT_IN_A_DOUBLE,
+    IDS_IN_A_PAGE,
+    holders_of,
     listed,
     newest_of,
     on_conflict_replace,
@@ -83,6 +85,9 @@ class PostgreSQL(Destination):
     batch_size = 50_000
     upserts = True
     stored_as: ClassVar[Mapping[ColumnType, ColumnType]] = {"unknown": "text"}
+    after_erasing = (
+        "Deleted rows stay in its files until VACUUM FULL, and in its WAL, statistics and backups."
+    )
 
     @classmethod
     def allowed_name(cls, name: str) -> str:
@@ -142,6 +147,25 @@ class PostgreSQL(Destination):
                 ):
                     found += sql.execute(query, [table.tenant, list(keys), *named])
         return newest_of(found)
+
+    def ids(self, table: Table) -> Iterator[Sequence[str]]:
+        with self._transaction() as sql:
+            for holder, values in holders_of(table, self._has_ids):
+                sql.execute(f"DECLARE tg_ids CURSOR FOR SELECT {ID} {holder}", values)
+                while page := sql.execute(f"FETCH {IDS_IN_A_PAGE} FROM tg_ids").fetchall():
+                    yield [each for (each,) in page]
+                sql.execute("CLOSE tg_ids")
+
+    def erase(self, rows: Mapping[Table, Sequence[str] | None]) -> None:
+        for table, ids in rows.items():
+            with self._transaction() as sql:
+                for holder, values in holders_of(table, self._has_ids):
+                    if ids is None:
+                        sql.execute(f"DELETE {holder}", values)
+                    elif ids:
+                        sql.execute(
+                            f"DELETE {holder} AND {ID} = ANY (${len(values) + 1})", [*values, list(ids)]
+                        )
 
     def close(self) -> None:
         if "_sql" in vars(self):
@@ -275,6 +299,9 @@ class PostgreSQL(Destination):
     def _columns(self, table: str) -> dict[str, _Found]:
         found = self._sql.execute(_COLUMNS, [quoted(table)])
         return {name: _Found(_MEANING.get(kind, "text"), *rest) for name, kind, *rest in found}
+
+    def _has_ids(self, table: str) -> bool:
+        return ID in self._columns(table)
 
     def _lock(self, table: str, *, shared: bool) -> None:
         key = int.from_bytes(hashlib.sha256(f"tidegate {table}".encode()).digest()[:7])

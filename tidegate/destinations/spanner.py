@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -27,11 +28,12 @@ from tidegate.destinations.base import (
     Target,
 )
 from tidegate.destinations.merging import Row, is_deleted, merge
-from tidegate.destinations.sql import newest_of
+from tidegate.destinations.sql import IDS_IN_A_PAGE, newest_of
 from tidegate.errors import InputError, RefusedError, ServiceError
 from tidegate.model.mappings import Column, ColumnType
 
 MOST_MUTATIONS = 40_000  # half of a commit's limit, as each index on a column counts again
+IDS_AT_ONCE = 5000
 MOST_BYTES = 32 * 2**20  # of a commit's 100 MiB
 _DECLARED: dict[ColumnType, str] = {
     "boolean": "BOOL",
@@ -56,6 +58,9 @@ class Spanner(Destination):
     longest_name = 128
     # NUMERIC keeps nine decimals, and JSON rounds large numbers.
     stored_as: ClassVar[Mapping[ColumnType, ColumnType]] = {"decimal": "text", "json": "text"}
+    after_erasing = (
+        "Deleted rows can be read until its version_retention_period ends, and stay in its backups."
+    )
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -74,8 +79,7 @@ class Spanner(Destination):
     def describe(self, table: str) -> Existing | None:
         meaning = {declared: kind for kind, declared in _DECLARED.items()}
         with self._explained(), self._database.snapshot() as snapshot:
-            named = {"params": {"name": table}, "param_types": {"name": spanner_v1.param_types.STRING}}
-            found = list(snapshot.execute_sql(_COLUMNS, **named, **self._limits))
+            found = list(snapshot.execute_sql(_COLUMNS, **_typed({"name": table}), **self._limits))
         ours = any(name in (ID, POSITION) and in_key for name, _, in_key in found)
         return (
             Existing({name: meaning.get(declared, "text") for name, declared, _ in found}, ours)
@@ -114,6 +118,34 @@ class Spanner(Destination):
                 tombstones = spanner_v1.KeySet([[table.name, *each] for each in own])
                 found += snapshot.read(DELETED, (ID, VERSION), tombstones, **self._limits)
         return newest_of(found)
+
+    def ids(self, table: Table) -> Iterator[Sequence[str]]:
+        for holder, named in self._holders(table):
+            with self._explained(), self._database.snapshot() as snapshot:
+                found = iter(snapshot.execute_sql(f"SELECT {ID} {holder}", **_typed(named), **self._limits))
+                while page := [each for (each,) in islice(found, IDS_IN_A_PAGE)]:
+                    yield page
+
+    def erase(self, rows: Mapping[Table, Sequence[str] | None]) -> None:
+        """As partitioned statements, to which a commit's limits do not apply."""
+        for table, ids in rows.items():
+            for holder, named in self._holders(table):
+                with self._explained():
+                    if ids is None:
+                        self._database.execute_partitioned_dml(f"DELETE {holder}", **_typed(named))
+                    for start in range(0, len(ids or ()), IDS_AT_ONCE):
+                        some = named | {"ids": list((ids or ())[start : start + IDS_AT_ONCE])}
+                        these = f"DELETE {holder} AND {ID} IN UNNEST(@ids)"
+                        self._database.execute_partitioned_dml(these, **_typed(some))
+
+    def _holders(self, table: Table) -> list[tuple[str, dict[str, Any]]]:
+        named = {"tenant": table.tenant}
+        rows = f"FROM `{table.name}` WHERE {TENANT} = @tenant", named
+        deletes = (
+            f"FROM {DELETED} WHERE {TENANT} = @tenant AND table_name = @name",
+            named | {"name": table.name},
+        )
+        return [own for name, own in ((table.name, rows), (DELETED, deletes)) if self.describe(name)]
 
     def _merge(self, transaction: Any, table: Table, names: list[str], changes: list[Row]) -> None:
         if not table.append:
@@ -187,6 +219,13 @@ class Spanner(Destination):
             raise RefusedError(text) from error
         except (exceptions.GoogleAPIError, GoogleAuthError, TimeoutError) as error:
             raise ServiceError(f"{self.target.url}: {error}") from error
+
+
+def _typed(named: Mapping[str, str | list[str]]) -> dict[str, Any]:
+    text = spanner_v1.param_types.STRING
+    array = spanner_v1.param_types.Array(text)
+    types = {name: text if isinstance(value, str) else array for name, value in named.items()}
+    return {"params": named, "param_types": types}
 
 
 def _create(table: str, columns: list[str], key: tuple[str, ...]) -> str:

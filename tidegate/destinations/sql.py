@@ -1,6 +1,6 @@
 """What the SQL destinations write alike."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from tidegate.destinations.base import DELETED, ID, POSITION, TENANT, VERSION, Table
 
@@ -9,6 +9,7 @@ DELETED_TABLE = f"""CREATE TABLE IF NOT EXISTS {DELETED} (
     PRIMARY KEY (table_name, {TENANT}, {ID})
 )"""
 EXACT_IN_A_DOUBLE = 2**53
+IDS_IN_A_PAGE = 100_000
 
 
 def quoted(name: str) -> str:
@@ -28,6 +29,13 @@ def version_queries(table: Table, keys: str) -> list[str]:
     rows = f"SELECT {key}, {VERSION} FROM {{}} WHERE {TENANT} = $1 AND {key} {keys}"
     deletes = [] if table.append else [f"{rows.format(DELETED)} AND table_name = $3"]
     return [rows.format(quoted(table.name)), *deletes]
+
+
+def holders_of(table: Table, has_ids: Callable[[str], bool]) -> list[tuple[str, list[str]]]:
+    """Where a tenant's rows and deletes are, each as `FROM ... WHERE ...` with its parameters."""
+    rows = f"FROM {quoted(table.name)} WHERE {TENANT} = $1", [table.tenant]
+    deletes = f"FROM {DELETED} WHERE {TENANT} = $1 AND table_name = $2", [table.tenant, table.name]
+    return [own for name, own in ((table.name, rows), (DELETED, deletes)) if has_ids(name)]
 
 
 def newest_of(found: Iterable[Sequence[str]]) -> dict[str, str]:

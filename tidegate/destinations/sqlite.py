@@ -27,6 +27,8 @@ from tidegate.destinations.merging import Row, is_deleted, merge
 from tidegate.destinations.sql import (
     DELETED_TABLE,
     EXACT_IN_A_DOUBLE,
+    IDS_IN_A_PAGE,
+    holders_of,
     listed,
     newest_of,
     on_conflict_replace,
@@ -35,6 +37,7 @@ from tidegate.destinations.sql import (
 )
 from tidegate.errors import RefusedError, ServiceError
 from tidegate.model.mappings import ColumnType
+from tidegate.stores.vacuum import vacuum
 
 # SQLite turns text that looks like a number into one, unless the declared type says TEXT.
 _DECLARED: dict[ColumnType, str] = {
@@ -125,13 +128,32 @@ class SQLite(Destination):
 
     def versions(self, table: Table, keys: Sequence[str]) -> Mapping[str, str]:
         found: list[Any] = []
-        given = {"1": table.tenant, "2": json.dumps(list(keys)), "3": table.name}
+        given = _numbered([table.tenant, json.dumps(list(keys)), table.name])
         if self._path.exists():
             with self._transaction("BEGIN") as sql:
                 if (existing := self._describe(table.name)) and VERSION in existing.types:
                     for query in version_queries(table, "IN (SELECT value FROM json_each($2))"):
                         found += sql.execute(query, given)
         return newest_of(found)
+
+    def ids(self, table: Table) -> Iterator[Sequence[str]]:
+        if self._path.exists():
+            with self._transaction("BEGIN") as sql:
+                for holder, values in holders_of(table, self._has_ids):
+                    found = sql.execute(f"SELECT {ID} {holder}", _numbered(values))
+                    while page := found.fetchmany(IDS_IN_A_PAGE):
+                        yield [each for (each,) in page]
+
+    def erase(self, rows: Mapping[Table, Sequence[str] | None]) -> None:
+        if not self._path.exists():
+            return
+        with self._transaction() as sql:
+            for table, ids in rows.items():
+                for holder, values in holders_of(table, self._has_ids):
+                    these = "" if ids is None else f" AND {ID} IN (SELECT value FROM json_each($ids))"
+                    sql.execute(f"DELETE {holder}{these}", _numbered(values) | {"ids": json.dumps(ids)})
+        with self._transaction(begin="") as sql:
+            vacuum(sql)
 
     def close(self) -> None:
         if "_sql" in vars(self):
@@ -169,6 +191,9 @@ class SQLite(Destination):
         ours = any(name in (ID, POSITION) and in_key for name, _, in_key in found)
         return Existing({name: _meaning(declared) for name, declared, _ in found}, ours) if found else None
 
+    def _has_ids(self, table: str) -> bool:
+        return bool((found := self._describe(table)) and ID in found.types)
+
     def _prepare(self, table: Table) -> None:
         name, found = quoted(table.name), self._describe(table.name)
         absent = self.absent_columns(table, found.types if found else {})
@@ -203,6 +228,10 @@ class SQLite(Destination):
                 row = dict(zip(names, found, strict=True))
                 stored[row[ID]] = row
         return stored
+
+
+def _numbered(values: Sequence[str]) -> dict[str, str]:
+    return {str(number): value for number, value in enumerate(values, 1)}
 
 
 def _meaning(declared: str) -> ColumnType:

@@ -19,6 +19,7 @@ from tidegate.model.recurrence import next_run
 from tidegate.model.tracking import DAY
 
 INGEST = "ingest"
+LOOKUPS = ("trace", "query")
 _AUDITS = "audits"
 
 
@@ -27,6 +28,8 @@ class Kind(NamedTuple):
     """`module:function`. It takes a `Run` and returns the result. It is imported only when it runs."""
     own_process: bool = False
     """For work that starts Spark, or takes much memory."""
+    reads_ids: bool = False
+    """It can write again what it has read, so an erasure waits for it. Batches see to that themselves."""
 
 
 KINDS = {
@@ -34,13 +37,14 @@ KINDS = {
     "reprocess": Kind("tidegate.pipeline.reprocessing:reprocess", own_process=True),
     "recover": Kind("tidegate.parking.recovery:recover"),
     "clean_up": Kind("tidegate.parking.clean_up:clean_up"),
-    "compact": Kind("tidegate.tracker.compaction:compact", own_process=True),
-    "trace": Kind("tidegate.tracker.trail:trace_job", own_process=True),
-    "query": Kind("tidegate.query.answers:query_job", own_process=True),
-    "audit": Kind("tidegate.audit.auditing:audit", own_process=True),
-    "audit_recent": Kind("tidegate.audit.auditing:scheduled", own_process=True),
-    "audit_daily": Kind("tidegate.audit.auditing:scheduled", own_process=True),
-    "resend": Kind("tidegate.audit.repairing:resend", own_process=True),
+    "compact": Kind("tidegate.tracker.compaction:compact", own_process=True, reads_ids=True),
+    "trace": Kind("tidegate.tracker.trail:trace_job", own_process=True, reads_ids=True),
+    "query": Kind("tidegate.query.answers:query_job", own_process=True, reads_ids=True),
+    "audit": Kind("tidegate.audit.auditing:audit", own_process=True, reads_ids=True),
+    "audit_recent": Kind("tidegate.audit.auditing:scheduled", own_process=True, reads_ids=True),
+    "audit_daily": Kind("tidegate.audit.auditing:scheduled", own_process=True, reads_ids=True),
+    "resend": Kind("tidegate.audit.repairing:resend", own_process=True, reads_ids=True),
+    "erase": Kind("tidegate.erasure.erasing:erase", own_process=True),
 }
 
 
@@ -78,6 +82,14 @@ def audit_job(request: AuditRequest, author: str) -> Job:
 def resend_job(events: int, audit: Job) -> Job:
     arguments = {"events": events, "audit": [audit.id, audit.claims]}
     return Job(kind="resend", arguments=arguments, author=audit.author, timeout=DAY, excludes=_AUDITS)
+
+
+def erase_job(erasure: int, author: str, *, old_versions: bool = False, after: str | None = None) -> Job:
+    """An audit that read files while they are rewritten would miss events. `after` names overtaken work."""
+    options = {name: value for name, value in (("old_versions", old_versions), ("after", after)) if value}
+    return Job(
+        kind="erase", arguments={"erasure": erasure, **options}, author=author, timeout=DAY, excludes=_AUDITS
+    )
 
 
 def lookup_job(kind: str, arguments: dict[str, Any], author: str) -> Job:

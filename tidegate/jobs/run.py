@@ -2,13 +2,16 @@
 
 import logging
 import threading
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import dataclass, field, fields
 from functools import partial
 from pkgutil import resolve_name
 from typing import Any
 
+from tidegate.erasure.watch import Watch
 from tidegate.errors import FormatError, InputError, TidegateError
 from tidegate.installation import Installation
+from tidegate.jobs.kinds import KINDS
 from tidegate.model.balance import Balance
 from tidegate.model.codec import to_plain
 from tidegate.model.jobs import Job
@@ -52,7 +55,9 @@ class Run:
 def execute(run: Run, function: str) -> None:
     jobs = JobStore(run.database)
     try:
-        jobs.finish(run.job, resolve_name(function)(run))
+        with _watched(run):
+            result = resolve_name(function)(run)
+        jobs.finish(run.job, result)
     except FencedError:
         pass  # whoever stopped it has said why
     except (TidegateError, OSError) as error:
@@ -60,6 +65,14 @@ def execute(run: Run, function: str) -> None:
     except Exception as error:
         log.exception("Job %d failed.", run.job.id)
         jobs.fail(run.job, f"It raised {type(error).__name__}. The worker's log has the cause.")
+
+
+def _watched(run: Run) -> AbstractContextManager[object]:
+    """A cancelled job's thread can go on for a while, so its state in the ledger would not do."""
+    job = run.job
+    if not (job.kind in KINDS and KINDS[job.kind].reads_ids):
+        return nullcontext()
+    return closing(Watch(run.database, f"job {job.id}.{job.claims}", job.kind, f"job {job.id}"))
 
 
 def balance_in(result: dict[str, Any]) -> Balance:

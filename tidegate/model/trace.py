@@ -12,13 +12,14 @@ Outcome = Literal[
     "parked",
     "dropped",
     "discarded",
+    "erased",
     "in_kafka",
     "last_seen",
     "missing",
     "never_received",
     "unknown",
 ]
-_ACCOUNTED_FOR = ("loaded", "superseded", "deleted", "dropped", "discarded")
+_ACCOUNTED_FOR = ("loaded", "superseded", "deleted", "dropped", "discarded", "erased")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

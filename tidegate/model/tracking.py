@@ -19,6 +19,8 @@ class TraceSettings(Section):
     """`GLACIER`, `DEEP_ARCHIVE`, or `GLACIER_IR`, which queries can still read."""
     id_key: Secret | None = None
     """With a key, traces hold keyed hashes in the place of ids. Changing it hides the older trails."""
+    former_id_keys: tuple[Secret, ...] = ()
+    """Keys that `id_key` has had. Each must stay here while an [erasure](erasure.md#the-key) relies on it."""
     compact: Recurrence = "10m"
     """When to compact the files: an interval, or five cron fields in UTC."""
     query_timeout: Annotated[Duration, Field(gt=0)] = 1800.0
@@ -29,6 +31,10 @@ class TraceSettings(Section):
     @property
     def key(self) -> bytes | None:
         return (self.id_key.reveal().encode() or None) if self.id_key else None
+
+    @property
+    def former_keys(self) -> list[bytes]:
+        return [key for each in self.former_id_keys if (key := each.reveal().encode())]
 
 
 class AthenaSettings(Section):

@@ -1,7 +1,6 @@
 """The recurring job that deletes what is no longer needed."""
 
 import logging
-import re
 import time
 from typing import Any
 
@@ -13,7 +12,8 @@ from tidegate.stores.jobs import JobStore
 from tidegate.stores.ledger import Ledger
 from tidegate.stores.mappings import MappingStore
 from tidegate.stores.parked import ParkedStore
-from tidegate.stores.staging import ABANDONED_AFTER, began_at, staging_folder
+from tidegate.stores.staging import ABANDONED_AFTER, attempts_in, began_at, staging_folder
+from tidegate.stores.under_way import UnderWay
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +33,8 @@ def clean_up(run: Run) -> dict[str, Any]:
             "bytes": result["bytes"] + sum(each.bytes for each in files),
         }
         run.report(result["files"], None, result)
+    under_way = UnderWay(run.database)
+    under_way.give_up_on([each.name for each in under_way.all()], now - ABANDONED_AFTER)
     return result | {
         "attempts": _remove_abandoned(run, now),
         "job_files": delete_old(run),
@@ -48,12 +50,8 @@ def _remove_abandoned(run: Run, now: float) -> int:
     unfinished, removed = Ledger(run.database).unfinished(), 0
     for root in {run.installation.storage, *(url for url in urls if url.startswith(("/", "s3://")))}:
         try:
-            for name in run.storage.names_in(staging_folder(root)):
-                if (
-                    re.fullmatch(r"\d{13}-\w{8}", name)
-                    and name not in unfinished
-                    and began_at(name) < now - ABANDONED_AFTER
-                ):
+            for name in attempts_in(run.storage, root):
+                if name not in unfinished and began_at(name) < now - ABANDONED_AFTER:
                     run.storage.delete_folder(f"{staging_folder(root)}/{name}")
                     removed += 1
         except ServiceError as error:

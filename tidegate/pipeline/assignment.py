@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from tidegate.erasure.erased import Erased
 from tidegate.model.balance import Balance
 from tidegate.model.mappings import Route, TableMapping
 from tidegate.model.parked import Cause, ParkedFile
@@ -22,6 +23,8 @@ class Assignment:
     storage: Storage
     root: str
     id_key: bytes | None = field(repr=False)
+    erased: Erased = field(repr=False)
+    id_paths: tuple[str, ...]
     outlets: Mapping[str, Outlet]
     mappings: Mapping[Route, TableMapping]
     tried: Mapping[Route, Mapping[str, int]]

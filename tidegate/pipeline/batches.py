@@ -8,7 +8,7 @@ import logging
 import pickle
 import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -16,7 +16,10 @@ from typing import NamedTuple
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
+from sqlalchemy import Connection
 
+from tidegate.erasure.erased import Erased, InForce
+from tidegate.erasure.watch import Watch
 from tidegate.errors import InputError, ServiceError, TidegateError
 from tidegate.installation import Installation
 from tidegate.logs import Outage
@@ -37,6 +40,7 @@ from tidegate.stores.ledger import Advance, Batch, Ledger, Owner, Ranges
 from tidegate.stores.mappings import MappingStore
 from tidegate.stores.staging import ABANDONED_AFTER, began_at, new_batch_id, staging_folder
 from tidegate.stores.storage import Storage
+from tidegate.stores.under_way import BATCH
 
 log = logging.getLogger(__name__)
 
@@ -87,24 +91,64 @@ class Batches:
         self._compiled = self._compile(definition.fingerprint())
         self._reloading = Outage(log, "The transformations load again.")
         self._scouted: set[str] = set()
+        self._database, self._erasures = database, InForce(database, installation.config.traces)
+        self._watches: dict[str, Watch] = {}
         self.last_report = Report()
 
     def stage(self, records: DataFrame, tenants: Collection[str], events: int) -> Batch:
         """SQL destinations are written now, in a way that can be repeated. Files wait for the commit."""
         self._follow_files()
         self._catalog.begin_batch(tenants)
-        batch, settled = new_batch_id(), Report()
+        batch, down = new_batch_id(), self._outages.down.keys()
+        if self._rehearsal:
+            return self._stage(batch, records, tenants, events)
+        watch = self._watches[batch] = Watch(self._database, batch, BATCH, self._owner.id)
+        try:
+            staged = self._stage(batch, records, tenants, events)
+        except BaseException:
+            watch.lingers = True
+            self._watches.pop(batch).close()
+            raise
+        watch.lingers = bool(self._outages.down.keys() - down)
+        return staged
+
+    def commit(self, batch: Batch, ranges: Ranges, advance: Advance | None = None) -> None:
+        def fenced(sql: Connection) -> None:
+            watch.fence(sql)
+            if advance:
+                advance(sql)
+
+        with closing(self._watches.pop(batch.id)) as watch:
+            if time.time() - began_at(batch.id) > ABANDONED_AFTER / 2:
+                raise ServiceError(f"Batch {batch.id} took so long that its files may have been cleaned up.")
+            self._ledger.commit(self._owner, batch, ranges, fenced)
+            log.debug("Batch %s: committed", batch.id)
+            publish(self._ledger, self._storage, batch.id, batch.files)
+        log.debug("Batch %s: published", batch.id)
+
+    def outages(self) -> list[str]:
+        return list(self._outages.down.values())
+
+    def close(self) -> None:
+        self._outages.close()
+        while self._watches:
+            self._watches.popitem()[1].close()
+
+    def _stage(self, batch: str, records: DataFrame, tenants: Collection[str], events: int) -> Batch:
+        erased, settled = self._erasures.read(), Report()
         aws, scratch = self._installation.config.aws, f"{staging_folder(self._installation.storage)}/{batch}"
         outlets = {tenant: self._definition.outlet(tenant, aws) for tenant in tenants}
         strangers = outlets.keys() - self._scouted - {route.tenant for route in self._catalog.mappings}
         if strangers and events > 10 * SCOUTED_EVENTS:  # or all of a large batch would run twice
             self._scouted |= strangers
             self._pass(
-                records.limit(SCOUTED_EVENTS), replace(self._assign(batch, outlets), scouting=True), settled
+                records.limit(SCOUTED_EVENTS),
+                replace(self._assign(batch, outlets, erased), scouting=True),
+                settled,
             )
         try:
             for left in reversed(range(SPARE_PASSES + self._compiled.rules.expressions)):
-                assignment = replace(self._assign(batch, outlets), last_pass=not left)
+                assignment = replace(self._assign(batch, outlets, erased), last_pass=not left)
                 if not (deferred := self._pass(records, assignment, settled)):
                     break
                 log.debug("Batch %s: evolved", batch)
@@ -118,21 +162,7 @@ class Batches:
         self.last_report = settled
         return _summed(batch, self._definition.name, settled)
 
-    def commit(self, batch: Batch, ranges: Ranges, advance: Advance | None = None) -> None:
-        if time.time() - began_at(batch.id) > ABANDONED_AFTER / 2:
-            raise ServiceError(f"Batch {batch.id} took so long that its files may have been cleaned up.")
-        self._ledger.commit(self._owner, batch, ranges, advance)
-        log.debug("Batch %s: committed", batch.id)
-        publish(self._ledger, self._storage, batch.id, batch.files)
-        log.debug("Batch %s: published", batch.id)
-
-    def outages(self) -> list[str]:
-        return list(self._outages.down.values())
-
-    def close(self) -> None:
-        self._outages.close()
-
-    def _assign(self, batch: str, outlets: Mapping[str, Outlet]) -> Assignment:
+    def _assign(self, batch: str, outlets: Mapping[str, Outlet], erased: Erased) -> Assignment:
         return Assignment(
             batch=batch,
             pipeline=self._definition.name,
@@ -142,6 +172,8 @@ class Batches:
             storage=self._storage,
             root=self._installation.storage,
             id_key=self._installation.config.traces.key,
+            erased=erased,
+            id_paths=self._definition.pipeline.id,
             outlets=outlets,
             mappings=self._catalog.mappings,
             tried=self._catalog.tried,

@@ -33,7 +33,10 @@ def keep_books(
     in_file = _park(assignment, staging, run.take(failed), verdicts, failed, report) if failed.size else None
     if assignment.rehearsal:
         return
-    report.files += lake.keep(staging, assignment.root, assignment.pipeline, events, outcomes)
+    kept = np.flatnonzero(~verdicts.erased(settled))
+    if kept.size:
+        own = taken(events, kept), outcomes.take(kept)
+        report.files += lake.keep(staging, assignment.root, assignment.pipeline, *own)
 
     began = time.thread_time()
     details = verdicts.column(lambda each: None if each.outcome == PARKED else each.detail, settled)

@@ -46,6 +46,10 @@ def _folder(pipeline: str, tenant: str, date: object, *, outcomes: bool = False)
     return f"lake/{'_outcomes/' if outcomes else ''}pipeline={pipeline}/tenant={segment(tenant)}/date={date}"
 
 
+def to_file(events: pa.Table) -> memoryview:
+    return to_parquet(events, unique=("id", "offset", "timestamp", "key", "value"))
+
+
 def keep(
     staging: Staging, root: str, pipeline: str, events: pa.RecordBatch, outcomes: pa.Array
 ) -> Iterator[BatchFile]:
@@ -54,7 +58,7 @@ def keep(
         events["tenant"], dates(events["timestamp"]), events["previous"].is_valid()
     ):
         own = taken(events.select([*([*_POSITION, "attempt"] if again else _KEPT), "outcome"]), rows)
-        data = to_parquet(pa.table(own), unique=("id", "offset", "timestamp", "key", "value"))
+        data = to_file(pa.table(own))
         folder = _folder(pipeline, tenant, date, outcomes=again)
         yield staging.write("lake", data, events=len(own), root=root, folder=folder, ending=ENDING)
 

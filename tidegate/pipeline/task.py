@@ -15,6 +15,7 @@ from tidegate.pipeline.arrow import MOMENT, gathered, groups, taken
 from tidegate.pipeline.assignment import Assignment, Report
 from tidegate.pipeline.bookkeeping import keep_books
 from tidegate.pipeline.delivery import Courier, Parcel
+from tidegate.pipeline.erasing import without_erased
 from tidegate.pipeline.mapping.cells import Cells, Indexes
 from tidegate.pipeline.mapping.rows import map_rows
 from tidegate.pipeline.sources import records_file
@@ -46,6 +47,7 @@ class _Task:
         """Once an event is deferred, so are those after it for the same table, which keeps them in order."""
 
     def take(self, events: pa.RecordBatch) -> None:
+        events = without_erased(self._assignment, events)
         verdicts = Verdicts(events["verdict"])
         self._note_deferred(events, verdicts)
         parcels = list(self._parcels(events, verdicts))

@@ -46,6 +46,9 @@ def keep_traces(
         # An appended row replaces no other, so its version says nothing.
         "version": pc.if_else(verdicts.upserted(settled), events["version"], pa.scalar(None, pa.string())),
     }
+    if (erased := verdicts.erased(settled)).any():  # a blank, as an erasure leaves of an earlier trace
+        traces["id"] = pc.if_else(erased, events["id"], traces["id"])
+        traces["operation"] = pc.if_else(erased, pa.scalar(None, pa.string()), traces["operation"])
     return staging.write(
         "traces",
         to_parquet(pa.table(traces), unique=("id", "offset"), statistics=False),

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from tidegate.destinations.base import Table
+from tidegate.model.erasure import ERASURE
 from tidegate.pipeline.mapping.cells import Indexes
 from tidegate.pipeline.wire import Verdict
 
@@ -43,6 +45,12 @@ class Verdicts:
 
     def upserted(self, rows: Indexes) -> pa.Array:
         return pa.array(np.array([*(not each.append for each in self._tables), False])[self._table_of[rows]])
+
+    def erased(self, rows: Indexes) -> NDArray[np.bool_]:
+        found: NDArray[np.bool_] = np.array([each.stage == ERASURE for each in self.distinct])[
+            self.codes[rows]
+        ]
+        return found
 
     def rows(self, wanted: Callable[[Verdict], bool]) -> Indexes:
         return np.flatnonzero(np.array([*map(wanted, self.distinct), False])[self.codes])

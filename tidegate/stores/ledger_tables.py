@@ -15,7 +15,7 @@ from sqlalchemy import (
     text,
 )
 
-REVISION = "0004"
+REVISION = "0005"
 """The last of those steps."""
 
 metadata = MetaData()
@@ -228,4 +228,47 @@ missing_events = Table(
 
 audit_marks = Table(
     "audit_marks", metadata, Column("time", Double, primary_key=True), Column("offsets", JSON, nullable=False)
+)
+
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("tenant", String),
+    Column("ids", Integer, nullable=False),
+    Column("digest", String, nullable=False),
+    Column("key_check", String),
+    Column("own_key", String),
+    Column("author", String, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("followed_until", Double, nullable=False),
+    Column("ended_at", Double),
+    Column("lifted_at", Double),
+    Column("lifted_by", String),
+    Column("findings", String, nullable=False),
+)
+
+erased_ids = Table(
+    "erased_ids",
+    metadata,
+    Column("erasure", Integer, ForeignKey("erasures.id"), primary_key=True),
+    Column("hash", String, primary_key=True, index=True),
+)
+
+under_way = Table(
+    "under_way",
+    metadata,
+    Column("name", String, primary_key=True),
+    Column("kind", String, nullable=False),
+    Column("owner", String, nullable=False),
+    Column("lease_until", Double, nullable=False),
+)
+
+former_tables = Table(
+    "former_tables",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("pipeline", String, nullable=False),
+    Column("tenant", String, nullable=False),
+    Column("table_name", String, nullable=False),
 )

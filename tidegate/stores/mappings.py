@@ -4,7 +4,7 @@ import json
 from collections.abc import Collection
 from dataclasses import replace
 
-from sqlalchemy import ColumnElement, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, update
 from sqlalchemy.exc import IntegrityError
 
 from tidegate.model.codec import FORMAT, decode, encode, unwrap
@@ -44,6 +44,7 @@ class MappingStore:
         values = {"revision": saved.revision, "edits": saved.edits, "value": encode(saved)}
         with self._database.writing() as sql:
             if mapping.revision:
+                _note_former_table(sql, mapping, unless=saved.table)
                 unchanged = update(_mappings).where(*_same(mapping), _mappings.c.revision == mapping.revision)
                 return saved if sql.execute(unchanged.values(values)).rowcount else None
             try:
@@ -56,7 +57,15 @@ class MappingStore:
 
     def forget(self, mapping: TableMapping) -> None:
         with self._database.writing() as sql:
+            _note_former_table(sql, mapping)
             sql.execute(delete(_mappings).where(*_same(mapping)))
+
+    def tables_ever(self) -> set[tuple[str, str, str]]:
+        """Each pipeline and tenant, with every table that a mapping has or had."""
+        former, today = tables.former_tables.c, self.read()
+        with self._database.reading() as sql:
+            rows = sql.execute(select(former.pipeline, former.tenant, former.table_name)).all()
+        return {*map(tuple, rows), *((each.pipeline, each.tenant, each.table) for each in today)}
 
     def pipelines(self) -> dict[str, Pipeline]:
         with self._database.reading() as sql:
@@ -74,6 +83,14 @@ class MappingStore:
             sql.execute(
                 insert(_pipelines).values(name=name, value=json.dumps({"format": FORMAT, "pipeline": plain}))
             )
+
+
+def _note_former_table(sql: Connection, mapping: TableMapping, unless: str | None = None) -> None:
+    """Its rows stay there, and an erasure must find them."""
+    stored = sql.scalar(select(_mappings.c.value).where(*_same(mapping)))
+    if stored and (table := decode(TableMapping, stored, "A mapping in the ledger").table) != unless:
+        own = {"pipeline": mapping.pipeline, "tenant": mapping.tenant, "table_name": table}
+        sql.execute(insert(tables.former_tables).values(own))
 
 
 def _same(mapping: TableMapping) -> list[ColumnElement[bool]]:

@@ -49,6 +49,11 @@ class MissingStore:
                 found |= {row.key: (_missing(row), row.acted_by) for row in sql.execute(query)}
         return list(found.values())
 
+    def columns(self, *names: str) -> list[list[Any]]:
+        with self._database.reading() as sql:
+            rows = sql.execute(select(*(_is[name] for name in names))).all()
+        return [[row[number] for row in rows] for number in range(len(names))]
+
     def queued_for(self, job: int, limit: int) -> list[Missing]:
         query = select(_events).where(_is.job == job, _is.action == "queued").limit(limit)
         with self._database.reading() as sql:

@@ -54,6 +54,11 @@ class Whereabouts(NamedTuple):
     published: bool
 
 
+class Listed(NamedTuple):
+    file: ParkedFile
+    state: str
+
+
 class ParkedStore:
     def __init__(self, database: Database) -> None:
         self._database = database
@@ -129,6 +134,32 @@ class ParkedStore:
         query = query.join_from(_files, tables.batches, tables.batches.c.id == _is.batch)
         return {name: Whereabouts(*rest) for name, *rest in self._named(query, names)}
 
+    def listed(self, name: str) -> Listed | None:
+        return next((Listed(_file(row), row.state) for row in self._named(select(_files), [name])), None)
+
+    def cut(
+        self, file: ParkedFile, url: str, size: int, lines: int, replayed: int, author: str, now: float
+    ) -> bool:
+        """Point to a copy that lacks so many `lines`. Those that were not `replayed` count as discarded.
+
+        False if someone has replayed or discarded from it since it was read.
+        """
+        events, done = file.events - lines, file.replayed - replayed
+        settled = {"settled_at": now, "settled_by": author}
+        values = {"url": url, "bytes": size, "events": events, "replayed": done}
+        with self._database.writing() as sql:
+            changed = update(_files).where(*_unchanged(file)).values(values)
+            if (row := sql.execute(changed.returning(_files)).first()) is None:
+                return False
+            if events == done:
+                sql.execute(update(_files).where(_is.id == file.id).values(state=REPLAYED, **settled))
+            if lines > replayed:
+                gone = {"state": DISCARDED, "events": lines - replayed, "replayed": 0, "bytes": 0}
+                gone |= {"name": "", "url": "", "deleted": True, "job": None}
+                own = {name: value for name, value in row._asdict().items() if name != "id"}
+                sql.execute(insert(_files).values(own | gone | settled))
+        return True
+
     def _named(self, query: Any, names: Collection[str]) -> list[Any]:
         with self._database.reading() as sql:
             return [
@@ -168,16 +199,19 @@ def mark_replayed(sql: Connection, taken: Mapping[ParkedFile, int], author: str,
         values: dict[str, Any] = {"replayed": file.replayed + lines}
         if values["replayed"] == file.events:
             values |= {"state": REPLAYED, "settled_at": now, "settled_by": author}
-        unchanged = update(_files).where(
-            _is.id == file.id, _is.state == PARKED, _is.replayed == file.replayed
-        )
-        if not sql.execute(unchanged.values(values)).rowcount:
-            raise TidegateError(f"{file.url} was replayed or discarded by someone else meanwhile.")
+        if not sql.execute(update(_files).where(*_unchanged(file)).values(values)).rowcount:
+            raise TidegateError(
+                f"{file.url} was replayed, discarded or erased from by someone else meanwhile."
+            )
 
 
 def parked_and_discarded(sql: Connection) -> tuple[int, int]:
     left = {row[0]: row[1] for row in sql.execute(select(_is.state, func.sum(_LEFT)).group_by(_is.state))}
     return int(left.get(PARKED, 0)), int(left.get(DISCARDED, 0))
+
+
+def _unchanged(file: ParkedFile) -> list[ColumnElement[bool]]:
+    return [_is.id == file.id, _is.state == PARKED, _is.replayed == file.replayed, _is.events == file.events]
 
 
 def _file(row: Row[Any]) -> ParkedFile:

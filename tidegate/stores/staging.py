@@ -1,5 +1,6 @@
 """A batch's files wait in a hidden folder of that attempt, until it has committed."""
 
+import re
 import time
 import uuid
 from datetime import UTC, datetime
@@ -30,6 +31,11 @@ class BatchFile(NamedTuple):
 
 def staging_folder(root: str) -> str:
     return f"{root}/{_STAGING}"
+
+
+def attempts_in(storage: Storage, root: str) -> list[str]:
+    """The batches that have a folder there."""
+    return [name for name in storage.names_in(staging_folder(root)) if re.fullmatch(r"\d{13}-\w{8}", name)]
 
 
 def new_batch_id() -> str:

@@ -1,5 +1,6 @@
 """The recurring job that turns many small trace files into few large ones, sorted by id."""
 
+import logging
 import tempfile
 import time
 from collections import defaultdict
@@ -10,17 +11,20 @@ from typing import Any
 import duckdb
 
 from tidegate import duck
+from tidegate.erasure.late import LateFiles
 from tidegate.errors import FormatError
 from tidegate.jobs.run import Run
 from tidegate.model.tracking import TraceSettings
 from tidegate.query.files import attach_storage, select_from
+from tidegate.stores.erasures import ErasureStore
 from tidegate.stores.storage import Stored
 from tidegate.tracker import layout
 from tidegate.tracker.shelves import CLOCK_SKEW, Period, Replacement, Shelves
 
+log = logging.getLogger(__name__)
+
 TARGET_BYTES = 150 * 10**6
 STEP_FILES = 5000
-ROW_GROUP = 122_880  # a look-up reads one from each file, and the descriptions of all
 
 
 def plan(files: Sequence[Stored], *, day_is_over: bool, target: int = TARGET_BYTES) -> Iterator[list[Stored]]:
@@ -53,7 +57,9 @@ class Compaction:
         settings: TraceSettings,
         clock: Callable[[], float] = time.time,
         target: int = TARGET_BYTES,
+        without_erased: Callable[[str, bytes], bytes] = lambda name, data: data,
     ) -> None:
+        self._without_erased = without_erased
         self._shelves, self._settings, self._clock, self._target = shelves, settings, clock, target
         self._storage, self._root = shelves.storage, shelves.root
 
@@ -96,14 +102,13 @@ class Compaction:
             source = select_from(layout.TRACE_COLUMNS, [each.place for each in inputs], dated=False)
             database.execute(
                 f"COPY ({source} ORDER BY id) TO {duck.literal(f'{scratch}/sorted')} (FORMAT parquet, "
-                f"COMPRESSION zstd, ROW_GROUP_SIZE {ROW_GROUP}, FILE_SIZE_BYTES {self._target}, "
+                f"COMPRESSION zstd, ROW_GROUP_SIZE {layout.ROW_GROUP}, FILE_SIZE_BYTES {self._target}, "
                 "PRESERVE_ORDER true)"
             )
             outputs = sorted(Path(scratch, "sorted").glob("*.parquet"))
             for path in outputs:
-                self._storage.put(
-                    f"{folder}/{layout.new_name(self._clock())}{layout.SORTED}", path.read_bytes()
-                )
+                if data := self._without_erased(path.name, path.read_bytes()):
+                    self._storage.put(f"{folder}/{layout.new_name(self._clock())}{layout.SORTED}", data)
         return len(outputs)
 
     def _delete_replaced(self) -> int:
@@ -132,7 +137,12 @@ def compact(run: Run) -> dict[str, Any]:
         run.report(done, total, {})
 
     config, shelves = run.installation.config, Shelves(run.storage, run.installation.storage)
-    result = Compaction(shelves, config.traces).run(report)
+    if ErasureStore(run.database).is_sweeping():  # it rewrites the same files
+        log.info("The compaction leaves this turn out, as an erasure is at work.")
+        return dict.fromkeys(("days_deleted", "deleted", "written", "read"), 0)
+    late = LateFiles(run)
+    late.sweep_raw_log()
+    result = Compaction(shelves, config.traces, without_erased=late.without_erased).run(report)
     if config.athena and config.athena.partitions == "explicit":
         from tidegate.query.athena_tables import repair_partitions
 

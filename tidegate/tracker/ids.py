@@ -21,11 +21,9 @@ def stored_ids(ids: Any, key: bytes | None) -> Any:
         return ids
     import pyarrow as pa
 
-    from tidegate import duck
+    from tidegate.columns import select
 
     block = (hashlib.sha256(key).digest() if len(key) > _BLOCK else key).ljust(_BLOCK, b"\0")
     outer, inner = (bytes(byte ^ pad for byte in block) for pad in (0x5C, 0x36))
     hashed = f"SELECT left(sha256(? || unhex(sha256(? || encode(id)))), {HASH_DIGITS}) FROM given"
-    with duck.connect(threads=1) as database:
-        database.register("given", pa.table({"id": ids}))
-        return duck.to_arrow(database, hashed, [outer, inner])[0].combine_chunks()
+    return select(hashed, pa.table({"id": ids}), [outer, inner])[0].combine_chunks()

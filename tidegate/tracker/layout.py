@@ -18,6 +18,7 @@ from dataclasses import dataclass
 FORMAT = 1
 TRACES, REPLACED = "traces", "traces/_replaced"
 SORTED = f".sorted.v{FORMAT}.parquet"
+ROW_GROUP = 122_880  # a look-up reads one from each sorted file, and the descriptions of all
 LONGEST_BATCH = 3 * 3600.0
 """A trace's time is at most this far from its file's beginning."""
 

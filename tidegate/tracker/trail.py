@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
+from tidegate.erasure.verdicts import Erasures
 from tidegate.installation import Installation
 from tidegate.model.audit import Missing
 from tidegate.model.balance import PARKED
@@ -44,9 +45,11 @@ def find_trails(
     names = {asked: own | ({asked} if is_position(asked) else set()) for asked, own in stored.items()}
     with ThreadPoolExecutor(1) as aside:  # opening the ledger takes as long as most searches
         audits = aside.submit(_findings, installation, set(chain(*names.values())))
+        erased = aside.submit(_erasures, installation, plain, request.tenants)
         found, notes = _traces(installation, request, set(chain(*stored.values())), show, check)
         findings, discards = audits.result(), _discards(installation, found)
-    notes += [gap] if gap else []
+    erasures = erased.result()
+    notes += filter(None, (gap, erasures.gap))
     with_lateness, trails = _lateness(config), []
     for asked in request.ids:
         own = {id(each): each for name in names[asked] for each in found.get(name, ())}.values()
@@ -54,7 +57,8 @@ def find_trails(
         audited = [each for name in names[asked] for each in findings.get(name, ())]
         audited = [each for each in audited if not request.tenants or each[0].tenant in request.tenants]
         events = _with_backlog(verdicts(traces, audited), plain[asked], waiting)
-        judged = [with_lateness(each, traces) for each in events] or [_absent(installation, request, notes)]
+        judged = erasures.added_to(asked, [with_lateness(each, traces) for each in events])
+        judged = judged or [erasures.qualified(_absent(installation, request, notes))]
         trails.append(Trail(id=asked, traces=tuple(traces), events=tuple(judged)))
     return Trails(trails=tuple(trails), notes=tuple(notes))
 
@@ -121,6 +125,16 @@ def _findings(installation: Installation, names: Collection[str]) -> _Findings:
             for name in {event.id, event.key}:
                 findings[name].append((event, author))
     return findings
+
+
+def _erasures(
+    installation: Installation, plain: Mapping[str, set[str]], tenants: Collection[str]
+) -> Erasures:
+    if not installation.has_ledger:
+        return Erasures()
+    from tidegate.erasure.lookup import erasures_of
+
+    return erasures_of(installation, plain, tenants)
 
 
 def _discards(installation: Installation, found: Mapping[str, list[Trace]]) -> Discards:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tidegate.model.audit import CAUSES, Missing
 from tidegate.model.balance import DISCARDED, DROPPED, INGESTION, LOADED, PARKED, STAGES
+from tidegate.model.erasure import ERASURE
 from tidegate.model.trace import Outcome, Trace, Verdict
 from tidegate.model.units import write_time
 from tidegate.tracker.lines import LOGGED, PRODUCER, SENT, UPSTREAM
@@ -110,6 +111,8 @@ def _superseded(last: Trace, newest: Trace) -> tuple[Outcome, str]:
 
 
 def _words(last: Trace) -> tuple[Outcome, str]:
+    if last.stage == ERASURE:
+        return "erased", f"Erased. `tidegate erasures show {last.detail}` says when, and by whom."
     when = write_time(last.time)
     where = f"table {last.table_name} of {last.detail}" if last.table_name else last.detail
     if last.outcome == LOADED and last.operation == "delete":

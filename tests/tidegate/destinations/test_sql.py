@@ -319,3 +319,37 @@ def test_the_audit_can_read_back_rows_and_deletes(place):
 def test_appended_rows_are_read_back_by_position(place):
     place.write(own := table(append=True, n="integer"), change("a", "1", n=1))
     assert place.destination.versions(own, ["a:1", "a:2"]) == {"a:1": "1"}
+
+
+@pytest.mark.parametrize("place", ALL, indirect=True)
+@pytest.mark.parametrize("append", [False, True])
+def test_an_erasure_takes_a_tenants_rows_and_deletes_and_leaves_the_neighbours(place, append):
+    def ids(own):
+        return sorted(each for page in place.destination.ids(own) for each in page)
+
+    acme, globex = (table(append, tenant, n="integer") for tenant in ("acme", "globex"))
+    assert ids(acme) == []
+    place.destination.erase({acme: ["a"], globex: None})
+    place.write(acme, change("a'", "1", n=1), change("b", "1", n=1), change("c", "1", "delete"))
+    place.write(globex, change("a'", "2", n=2), change("c", "2", "delete"))
+    assert ids(acme) == ["a'", "b", "c"]
+    place.destination.erase({acme: ["a'", "c"], globex: []})
+    assert (ids(acme), ids(globex)) == (["b"], ["a'", "c"])
+    place.destination.erase({globex: None})
+    assert (ids(acme), ids(globex), place.sql("SELECT tg_id FROM t")) == (["b"], [], [("b",)])
+
+
+@pytest.mark.parametrize("place", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_sqlite_keeps_no_earlier_version_of_an_erased_row_in_free_pages_or_its_log(place, tmp_path, journal):
+    def stored():
+        return b"".join(each.read_bytes() for each in tmp_path.glob("out.db*"))
+
+    own = table(note="text")
+    place.sql(f"PRAGMA journal_mode = {journal}")
+    place.destination._sql.execute("PRAGMA secure_delete = OFF")  # builds differ in its default
+    place.write(own, change("ada-4711", "1", note="lovelace " * 5000), change("bob", "1", note="babbage"))
+    place.write(own, change("ada-4711", "2", "delete"))
+    assert b"lovelace" in stored()
+    place.destination.erase({own: ["ada-4711"]})
+    assert [word in stored() for word in (b"lovelace", b"ada-4711", b"babbage")] == [False, False, True]

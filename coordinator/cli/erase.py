@@ -1,0 +1,181 @@
+"""`tidegate erase` and `tidegate erasures`."""
+
+import time
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from coordinator.author import author
+from coordinator.cli.ids import IdColumns, IdFile, given_ids
+from coordinator.cli.jobs import NoWait, run_job, submit_only
+from coordinator.cli.options import (
+    ConfigFile,
+    Format,
+    Home,
+    Output,
+    command_group,
+    confirm,
+    finish,
+    ledger_of,
+)
+from tidegate.errors import InputError
+
+if TYPE_CHECKING:
+    from tidegate.installation import Installation
+    from tidegate.model.erasure import Erasure
+
+app = command_group("List and show erasures, and lift one.", needs_command=False)
+Number = Annotated[int, typer.Argument(metavar="NUMBER", min=1, max=2**31 - 1)]
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask.")]
+
+
+def erase(
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="Ids, composite ones as A,B.")
+    ] = None,
+    file: IdFile = None,
+    column: IdColumns = None,
+    tenant: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this tenant's ids. With no ids, the whole tenant."),
+    ] = None,
+    preview: Annotated[bool, typer.Option("--preview", help="Only count.")] = False,
+    yes: Yes = False,
+    old_versions: Annotated[
+        bool, typer.Option("--old-versions", help="Also delete every earlier version that S3 keeps.")
+    ] = False,
+    no_wait: NoWait = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Remove a tenant or some ids from everywhere, for good."""
+    from coordinator.views.erasure import all_counts, sweep_view
+    from coordinator.views.text import console, progress
+    from tidegate.erasure import erasing
+    from tidegate.installation import Installation
+    from tidegate.jobs.kinds import erase_job
+    from tidegate.model.codec import adapter, to_plain
+    from tidegate.model.erasure import Erasure, SweepReport
+    from tidegate.stores.erasures import ErasureStore
+
+    named = given_ids(ids or [], file, column or []) if ids or file or column else ()
+    whose, installation = _one_tenant(tenant or []), Installation.find(config, home, needs_config=False)
+    _require_a_ledger(installation)
+    with ledger_of(installation) as database:
+        wanted = erasing.order(installation, database, whose, named)
+        if preview or not yes:
+            subject = Erasure(tenant=whose, ids=wanted.ids, author="", created_at=0).subject
+            with progress("Counting") as show:
+                found = erasing.preview(installation, database, wanted, show, old_versions=old_versions)
+            title = f"This would erase {subject}, and drop every such event from now on."
+            view = sweep_view(title, found.removed, found.left, preview=True)
+            if preview:
+                value = {"tenant": whose, "ids": wanted.ids, "found": all_counts(found.removed)}
+                return finish(output, value | {"left": list(map(to_plain, found.left))}, view)
+            console(stderr=True).print(view)
+            confirm(f"Erase {subject}? It cannot be undone.", "Nothing was erased. Add --yes to erase.")
+        number = erasing.record(database, wanted, author()).id
+        job = erase_job(number, author(), old_versions=old_versions)
+        if no_wait:
+            return submit_only(installation, database, job, output)
+        job = run_job(installation, database, job)
+        erasure = ErasureStore(database).get(number)
+    done: SweepReport = adapter(SweepReport).validate_python(job.result)
+    title = (
+        f"Erasure {number} of {erasure.subject} is {'done' if erasure.state == 'done' else 'done in part'}."
+    )
+    value = _plain(erasure) | {"removed": all_counts(done.removed), "job": job.id}
+    return finish(output, value, sweep_view(title, done.removed, done.left), findings=erasure.state != "done")
+
+
+def _one_tenant(given: list[str]) -> str | None:
+    import re
+
+    from tidegate.model.topics import TOPIC_NAME
+
+    if len(set(given)) > 1:
+        raise InputError("Give one --tenant. Erase each tenant by itself.")
+    if given and not re.fullmatch(TOPIC_NAME, given[0]):
+        raise InputError(f"--tenant: '{given[0]}' cannot be a tenant's name.")
+    return given[0] if given else None
+
+
+def _require_a_ledger(installation: "Installation") -> None:
+    """An erasure in the wrong home would find nothing, and seem to have worked."""
+    if not (installation.has_ledger or installation.config_file or installation.home.is_dir()):
+        raise InputError(
+            f"There is no config, and no home at {installation.home}. Give -c FILE or --home DIR."
+        )
+
+
+def _plain(erasure: "Erasure") -> dict[str, Any]:
+    from coordinator.views.erasure import all_counts
+    from tidegate.model.codec import to_plain
+
+    return {**to_plain(erasure), "state": erasure.state, "removed": all_counts(erasure.removed)}
+
+
+def _is_open(erasure: "Erasure") -> bool:
+    return erasure.state in ("unfinished", "in_part")
+
+
+@app.callback(invoke_without_command=True)
+@app.command("list")
+def list_erasures(
+    context: typer.Context,
+    limit: Annotated[
+        int, typer.Option("-n", "--limit", min=1, max=2**31 - 1, metavar="N", help="The newest so many.")
+    ] = 50,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Who erased how much, and when. The ids are not known."""
+    if context.invoked_subcommand:
+        return
+    from coordinator.views.erasure import erasures_view
+    from tidegate.installation import Installation
+    from tidegate.stores.erasures import ErasureStore
+
+    installation, found = Installation.find(config, home, needs_config=False), []
+    if installation.has_ledger:
+        with ledger_of(installation) as database:
+            found = ErasureStore(database).newest(limit)
+    finish(output, list(map(_plain, found)), erasures_view(found), findings=any(map(_is_open, found)))
+
+
+@app.command()
+def show(number: Number, config: ConfigFile = None, home: Home = None, output: Output = Format.TEXT) -> None:
+    """One erasure, with what it removed and what is still there."""
+    from coordinator.views.erasure import erasure_view
+    from tidegate.installation import Installation
+    from tidegate.stores.erasures import ErasureStore
+
+    with ledger_of(Installation.find(config, home, needs_config=False)) as database:
+        erasure = ErasureStore(database).get(number)
+    finish(output, _plain(erasure), erasure_view(erasure), findings=_is_open(erasure))
+
+
+@app.command()
+def lift(
+    number: Number,
+    yes: Yes = False,
+    config: ConfigFile = None,
+    home: Home = None,
+    output: Output = Format.TEXT,
+) -> None:
+    """Let an erasure's tenant or ids in again. What it removed stays removed."""
+    from tidegate.installation import Installation
+    from tidegate.stores.erasures import ErasureStore
+
+    with ledger_of(Installation.find(config, home, needs_config=False)) as database:
+        store = ErasureStore(database)
+        subject = store.get(number).subject
+        if not yes:
+            confirm(
+                f"Let {subject} in again? Whatever is still in Kafka, a file or a backup can then come back.",
+                "Nothing was lifted. Add --yes to lift it.",
+            )
+        erasure = store.lift(number, author(), time.time())
+    finish(output, _plain(erasure), f"Erasure {number} is lifted. Its hashes are deleted.")

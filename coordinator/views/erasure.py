@@ -1,0 +1,69 @@
+"""Erasures, for a person."""
+
+from collections.abc import Mapping, Sequence
+
+from rich.console import Group, RenderableType
+
+from coordinator.views.text import plain, table
+from tidegate.model.erasure import Erasure, Leftover, Store
+from tidegate.model.units import write_time
+
+STORES: Mapping[Store, str] = {
+    "lake": "Events in the lake",
+    "parked": "Events in parked files",
+    "raw_log": "Events in the raw log",
+    "traces": "Traces",
+    "rows": "Rows in destinations, and deletes' versions",
+    "missing": "Missing events in the ledger",
+    "job_files": "Results of searches, queries and audits (all)",
+}
+_ELSEWHERE = "Backups, logs, downloads and the files that were loaded are not touched."
+
+
+def all_counts(removed: Mapping[Store, int]) -> dict[Store, int]:
+    return {name: removed.get(name, 0) for name in STORES}
+
+
+def sweep_view(
+    title: str, removed: Mapping[Store, int], left: Sequence[Leftover], *, preview: bool = False
+) -> RenderableType:
+    counts = ((STORES[name], f"{count:,}") for name, count in all_counts(removed).items())
+    parts: list[RenderableType] = [
+        plain(title),
+        "",
+        table(("WHAT", ">FOUND" if preview else ">REMOVED"), counts),
+    ]
+    if not any(count for name, count in removed.items() if name != "job_files"):
+        parts.append("Nothing that is stored matches.")
+    if open_ones := [each for each in left if each.needs_action]:
+        parts += ["", "Not erased:", *(plain(f"  {each.text}", "yellow") for each in open_ones)]
+    others = (each.text for each in left if not each.needs_action)
+    return Group(*parts, "", "Out of reach:", *(plain(f"  {each}") for each in (*others, _ELSEWHERE)))
+
+
+def erasure_view(erasure: Erasure) -> RenderableType:
+    title = f"Erasure {erasure.id} of {erasure.subject}, by {erasure.author} at {_time(erasure.created_at)}"
+    endings = {
+        "lifted": f"was lifted by {erasure.lifted_by} at {_time(erasure.lifted_at)}",
+        "unfinished": "is in force, but its sweep has not ended. `tidegate jobs --kind erase` says why",
+        "in_part": "is done in part",
+        "done": "is done",
+    }
+    return sweep_view(f"{title}, {endings[erasure.state]}.", erasure.removed, erasure.left)
+
+
+def erasures_view(erasures: Sequence[Erasure]) -> RenderableType:
+    shown: tuple[Store, ...] = ("lake", "parked", "raw_log", "traces", "rows")
+    rows = (
+        [
+            *(str(each.id), each.state, each.subject, each.author, _time(each.created_at)),
+            *(f"{each.removed.get(name, 0):,}" for name in shown),
+        ]
+        for each in erasures
+    )
+    headers = (">ID", "STATE", "OF", "BY", "AT", *(f">{name.replace('_', ' ').upper()}" for name in shown))
+    return table(headers, rows) if erasures else "Nothing has been erased."
+
+
+def _time(moment: float | None) -> str:
+    return f"{write_time(moment or 0)[:19]}Z"

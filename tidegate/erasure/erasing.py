@@ -1,0 +1,120 @@
+"""An erasure from its order to its report: the preview, the record in the ledger, and the job."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from tidegate.erasure.beyond import report_the_rest
+from tidegate.erasure.events import sweep_lake, sweep_parked
+from tidegate.erasure.housekeeping import sweep_job_files, sweep_ledger, sweep_old_versions, wait_for_batches
+from tidegate.erasure.keys import Order, keys_of, order_for
+from tidegate.erasure.rows import sweep_rows
+from tidegate.erasure.sweep import Sweep
+from tidegate.erasure.tracked import sweep_raw_log, sweep_spool, sweep_traces
+from tidegate.errors import InputError
+from tidegate.installation import Installation
+from tidegate.jobs.run import Run
+from tidegate.model.codec import adapter, to_plain
+from tidegate.model.erasure import Erasure, SweepReport
+from tidegate.stores.database import Database
+from tidegate.stores.erasures import ErasureStore, add_findings
+
+# Events come before their traces, which need their marks. Traces come before rows, as they name tables.
+STEPS = (
+    sweep_lake,
+    sweep_parked,
+    sweep_spool,
+    sweep_traces,
+    sweep_raw_log,
+    sweep_rows,
+    sweep_job_files,
+    sweep_ledger,
+    sweep_old_versions,
+    report_the_rest,
+)
+TICKS = 100  # of a job's progress, for each step
+
+
+def order(installation: Installation, database: Database, tenant: str | None, ids: Sequence[str]) -> Order:
+    if not (tenant or ids):
+        raise InputError("Say what to erase: ids, a --file of them, or a whole --tenant.")
+    known, settings = ErasureStore(database).bans(), installation.config.traces
+    keys_of(known, settings)  # a config that lacks a key is most likely the wrong one
+    return order_for(tenant, ids, settings, known)
+
+
+def preview(
+    installation: Installation,
+    database: Database,
+    wanted: Order,
+    show: Callable[[float], None],
+    *,
+    old_versions: bool = False,
+) -> SweepReport:
+    """What a sweep would remove. It changes nothing."""
+    ban, keeper = wanted.ban._replace(id=1), _Showing(show)  # any number but 0, which is no erasure's
+    sweep = Sweep(installation, database, ban, wanted.hashes, keeper, preview=True, old_versions=old_versions)
+    _take_steps(sweep)
+    return sweep.report
+
+
+def record(database: Database, wanted: Order, author: str) -> Erasure:
+    """Every batch that begins from now on filters on it."""
+    erasure = Erasure(tenant=wanted.ban.tenant, ids=wanted.ids, author=author, created_at=time.time())
+    return ErasureStore(database).record(erasure, wanted.ban, wanted.hashes)
+
+
+def erase(run: Run) -> dict[str, Any]:
+    """The job. Every step can be repeated, and each attempt goes on where the last one stopped."""
+    store, number = ErasureStore(run.database), run.job.arguments["erasure"]
+    if (ban := next((each for each in store.bans() if each.id == number), None)) is None:
+        raise InputError(f"Erasure {number} has been lifted, so there is nothing to sweep for.")
+    report = adapter(SweepReport).validate_python(run.job.result)
+    sweep = Sweep(
+        run.installation,
+        run.database,
+        ban,
+        store.hashes([number])[number],
+        _Reporting(run, report),
+        old_versions=run.job.arguments.get("old_versions", False),
+    )
+    sweep.report, sweep.clues = report, store.clues(number)
+    wait_for_batches(sweep)
+    _take_steps(sweep)
+    store.end(number, report.left, time.time())
+    return to_plain(report)  # type: ignore[no-any-return]
+
+
+def _take_steps(sweep: Sweep) -> None:
+    for step in STEPS[sweep.report.step :]:
+        sweep.keeper.pause(0)
+        step(sweep)
+        sweep.report.step, sweep.report.after, sweep.share = sweep.report.step + 1, "", 0.0
+        sweep.save()
+
+
+class _Showing:
+    def __init__(self, show: Callable[[float], None]) -> None:
+        self._show = show
+
+    def pause(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def save(self, sweep: Sweep) -> None:
+        self._show((sweep.report.step + sweep.share) / len(STEPS))
+
+
+class _Reporting:
+    def __init__(self, run: Run, report: SweepReport) -> None:
+        self._run, self._saved = run, Counter(report.removed)
+
+    def pause(self, seconds: float) -> None:
+        self._run.check(seconds)
+
+    def save(self, sweep: Sweep) -> None:
+        done, removed = int((sweep.report.step + sweep.share) * TICKS), Counter(sweep.report.removed)
+        with self._run.database.writing() as sql:
+            self._run.advancing(done, len(STEPS) * TICKS, to_plain(sweep.report))(sql)
+            add_findings(sql, sweep.ban.id, removed - self._saved, sweep.clues)
+        self._saved = removed

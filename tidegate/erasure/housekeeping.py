@@ -1,0 +1,123 @@
+"""The steps for what tidegate keeps about its own work: running batches, the ledger, and jobs' files."""
+
+import sqlite3
+import time
+from contextlib import closing
+
+import pyarrow as pa
+
+from tidegate.erasure import nameless
+from tidegate.erasure.rows import folders_of_rows
+from tidegate.erasure.sweep import Sweep
+from tidegate.erasure.watch import wait_for_work
+from tidegate.errors import ServiceError
+from tidegate.jobs.kinds import LOOKUPS
+from tidegate.model.units import say_count
+from tidegate.pipeline.publishing import finish_committed
+from tidegate.stores.ledger import Ledger
+from tidegate.stores.missing import MissingStore
+from tidegate.stores.quoting import blank_jobs, cancel_jobs, source_positions
+from tidegate.stores.staging import attempts_in, staging_folder
+from tidegate.stores.storage import on_s3, segment
+from tidegate.stores.under_way import UnderWay
+from tidegate.stores.vacuum import vacuum
+from tidegate.stores.versions import OldVersions
+
+JOB_FILES, ATHENA_RESULTS = "job-files", "athena-results"
+_OWN_FOLDERS = ("lake", "parked", "traces", "raw-log", "_staging", JOB_FILES, ATHENA_RESULTS)
+
+
+def wait_for_batches(sweep: Sweep) -> None:
+    """Afterwards, whatever holds an erased event is in its place, and no more of it comes."""
+    wait_for_work(sweep.database, lambda work: work.kind not in LOOKUPS, sweep.keeper.pause)
+    ledger = Ledger(sweep.database)
+    before = ledger.unfinished()
+    finish_committed(ledger, sweep.storage)
+    if stuck := before.keys() & ledger.unfinished().keys():
+        sweep.leave(
+            "unpublished",
+            f"The files of {say_count(len(stuck), 'committed attempt')} cannot be moved into place, and "
+            "were not swept. Erase again once their store is back.",
+        )
+    for root in (sweep.root, *folders_of_rows(sweep)):
+        try:
+            _remove_attempts(sweep, root)
+        except ServiceError as error:
+            sweep.leave("unpublished", f"Attempts that never committed may be in {root}. {error}")
+
+
+def _remove_attempts(sweep: Sweep, root: str) -> None:
+    """In this order, a batch that goes from one list to the next is on one of them."""
+    names = attempts_in(sweep.storage, root)
+    alive = {each.name for each in UnderWay(sweep.database).all()}
+    for name in set(names) - alive - Ledger(sweep.database).unfinished().keys():
+        sweep.storage.delete_folder(f"{staging_folder(root)}/{name}")
+
+
+def sweep_job_files(sweep: Sweep) -> None:
+    """All of them, as a query can hold an id in any form. It follows the steps that such jobs read."""
+    why = f"Erasure {sweep.ban.id} has removed its request and its result. Ask again."
+    if not sweep.preview:
+        newest = cancel_jobs(sweep.database, LOOKUPS, why, time.time())
+        wait_for_work(sweep.database, lambda work: work.kind in LOOKUPS, sweep.keeper.pause)
+        blank_jobs(sweep.database, LOOKUPS, newest, why)
+    files = sweep.files_under(f"{sweep.root}/{JOB_FILES}", f"{sweep.root}/{ATHENA_RESULTS}")
+    if not sweep.preview:
+        sweep.storage.delete(each.place for each in files)
+    sweep.count("job_files", len(files))
+
+
+def sweep_ledger(sweep: Sweep) -> None:
+    store = MissingStore(sweep.database)
+    keys, tenants, ids = (pa.array(each, pa.string()) for each in store.columns("key", "tenant", "id"))
+    gone = keys.filter(sweep.erased.among(tenants, ids, as_traced=True) > 0).to_pylist()
+    if not sweep.preview:
+        store.forget(gone)
+        _vacuum(sweep)
+    sweep.count("missing", len(gone))
+    for source, tenant, position in source_positions(sweep.database):
+        if sweep.whole_tenant and sweep.concerns(tenant):
+            sweep.leave(
+                "source",
+                f"Source {source} is this tenant's. Its position in the ledger can hold a row's key, and it "
+                "sends to Kafka until it leaves the config.",
+                needs_action=False,
+            )
+        elif nameless.mentions(sweep.erased, tenant, [position.encode()]):
+            sweep.leave(
+                "source",
+                f"The position of source {source} has one of the ids in it, until the source reads further.",
+                needs_action=False,
+            )
+
+
+def _vacuum(sweep: Sweep) -> None:
+    settings = sweep.installation.ledger
+    if not (settings.url or "").startswith("sqlite:"):
+        return
+    try:
+        with closing(sqlite3.connect(sweep.database.name, settings.timeout, isolation_level=None)) as sql:
+            vacuum(sql)
+    except sqlite3.Error as error:
+        raise ServiceError(f"The ledger {sweep.database.name} cannot be vacuumed: {error}.") from error
+
+
+def sweep_old_versions(sweep: Sweep) -> None:
+    """Which of them hold erased events cannot be known without reading them all, so it is all or none."""
+    roots = {sweep.root: set(_OWN_FOLDERS)}
+    for url, tenants in folders_of_rows(sweep).items():
+        roots.setdefault(url, set()).update(["_staging", *(f"tenant={segment(each)}" for each in tenants)])
+    for root in filter(on_s3, roots):
+        try:
+            bucket = OldVersions(root, sweep.config.aws)
+            versions = bucket.under(sorted(roots[root]))
+            if sweep.old_versions and not sweep.preview:
+                bucket.delete(versions)
+            elif versions and not sweep.old_versions:
+                sweep.leave(
+                    "old_versions",
+                    f"The bucket keeps {say_count(len(versions), 'earlier version')} of files in {root}. "
+                    "Erase again with --old-versions to delete them all.",
+                )
+        except ServiceError as error:
+            sweep.leave("old_versions", f"The bucket may keep earlier versions of files. {error}")
