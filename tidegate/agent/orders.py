@@ -13,7 +13,7 @@ from pathlib import Path
 from tidegate.errors import TidegateError
 from tidegate.files import replace_text
 from tidegate.installation import Installation
-from tidegate.logs import log_to_stderr
+from tidegate.logs import log_to_stderr, redacted
 from tidegate.model.codec import decode, encode
 from tidegate.model.reports import ConsumerReport
 from tidegate.model.topics import Offshoot
@@ -109,5 +109,5 @@ def run_under_agent(work: Callable[[AgentLink], None]) -> None:
         work(link)
     except TidegateError as error:
         log.error("%s: %s", link.name, error)
-        link.report(ConsumerReport(last_words=str(error)))
+        link.report(ConsumerReport(last_words=redacted(str(error))))
         sys.exit(error.exit_status)
