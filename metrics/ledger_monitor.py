@@ -22,7 +22,7 @@ TIMEOUT = 10.0
 STEPS = ("received", "loaded", "dropped", "parked", "discarded")
 # A commit bears the time at which it began, on its driver's clock, and so can appear among older ones.
 SETTLING_SECONDS = 300.0
-RESTS_FOR_EACH_READ = 20  # so a slow ledger spends at most about 5% of its time on this
+RESTS_FOR_EACH_READ = 10  # so that a large ledger spends less than a tenth of its time on this
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,7 +45,7 @@ class LedgerMonitor:
         """None while there is no ledger. A text says why it cannot be read."""
 
     def run(self, every: float, stop: threading.Event) -> None:
-        rest = 0.0
+        rest, took = 0.0, 0.0
         while not stop.wait(rest):
             began = time.monotonic()
             try:
@@ -53,8 +53,9 @@ class LedgerMonitor:
             except Exception as error:
                 log.exception("The ledger's metrics could not be read.")
                 self.latest = type(error).__name__
-            took = time.monotonic() - began
-            rest = every if isinstance(self.latest, str) else max(every, RESTS_FOR_EACH_READ * took)
+            before, took = took, time.monotonic() - began if isinstance(self.latest, LedgerReading) else 0.0
+            # One slow reading may only have waited for a lock. Two in a row mean a large ledger.
+            rest = max(every, RESTS_FOR_EACH_READ * min(before, took))
         self.close()
 
     def refresh(self) -> None:

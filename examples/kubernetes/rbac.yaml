@@ -1,4 +1,5 @@
 # The least rights, for each namespace that has workloads. With `keda: true`, leave out the last rule.
+# The Helm chart makes these by itself.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata: {name: tidegate}
@@ -19,4 +20,4 @@ kind: RoleBinding
 metadata: {name: tidegate}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tidegate}
 subjects:
-  - {kind: ServiceAccount, name: tidegate, namespace: tidegate}
+  - {kind: ServiceAccount, name: tidegate-coordinator, namespace: tidegate}

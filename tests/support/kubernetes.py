@@ -13,7 +13,7 @@ from tests.support.waiting import wait_for
 from tidegate.downloads.conda import conda_prefix
 
 RBAC = Path(__file__).parents[2] / "examples" / "kubernetes" / "rbac.yaml"
-TOKENS = 'admin,admin,1,"system:masters"\ntidegate,system:serviceaccount:tidegate:tidegate,2\n'
+TOKENS = 'admin,admin,1,"system:masters"\ntidegate,system:serviceaccount:tidegate:tidegate-coordinator,2\n'
 
 
 class Cluster:
@@ -48,7 +48,7 @@ class Cluster:
         self._start(
             programs / "kube-controller-manager",
             f"--kubeconfig={self.kubeconfig('admin')} --secure-port=0 --leader-elect=false "
-            "--controllers=deployment,replicaset,statefulset",
+            "--controllers=deployment,replicaset,statefulset,disruption",
         )
         return self
 
@@ -56,13 +56,13 @@ class Cluster:
         for process in reversed(self._processes):
             stop([process], self._warden)
 
-    def kubeconfig(self, user):
+    def kubeconfig(self, user, token=None):
         path = self.folder / f"{user}.kubeconfig"
         settings = {
             "clusters": [
                 {"name": "test", "cluster": {"server": self.url, "certificate-authority": str(self._ca)}}
             ],
-            "users": [{"name": user, "user": {"token": user}}],
+            "users": [{"name": user, "user": {"token": token or user}}],
             "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
             "current-context": "test",
         }

@@ -1,0 +1,170 @@
+"""Helm, and a stand-in for the kubelet that runs the chart's pods as processes of this machine."""
+
+import base64
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import requests
+import yaml
+
+from coordinator.sandbox.process import LOOPBACK, TIDEGATE, Background, free_ports, stop
+from tests.support.prometheus import CHART
+from tidegate.downloads.conda import conda_prefix
+from tidegate.model.units import write_time
+
+
+class Helm:
+    def __init__(self, folder, namespace, kubeconfig=os.devnull):
+        self._folder, self._namespace = folder, namespace
+        places = {f"HELM_{name}_HOME": str(folder / "helm") for name in ("CACHE", "CONFIG", "DATA")}
+        self._env = {"PATH": os.environ["PATH"], "HOME": str(folder), "KUBECONFIG": str(kubeconfig), **places}
+
+    def run(self, *arguments, values=(), fails=False):
+        """What it prints. Later values go over earlier ones."""
+        command = [conda_prefix("kubernetes-helm") / "bin" / "helm", *arguments, "-n", self._namespace]
+        for number, own in enumerate(values):
+            (file := self._folder / f"values-{number}.yaml").write_text(
+                own if isinstance(own, str) else json.dumps(own)
+            )
+            command += ["-f", file]
+        done = subprocess.run(
+            command, env=self._env, capture_output=True, text=True, timeout=180, check=False
+        )
+        assert bool(done.returncode) == fails, done.stderr or done.stdout
+        return done.stderr if fails else done.stdout
+
+    def render(self, *values, release="tidegate"):
+        """By kind and name."""
+        found = filter(None, yaml.safe_load_all(self.run("template", release, CHART, values=values)))
+        return {(each["kind"], each["metadata"]["name"]): each for each in found}
+
+
+class Pod:
+    """Its volumes are folders under one root, and every path into them is moved there."""
+
+    def __init__(self, manifest, root, api):
+        self.name, self.uid = manifest["metadata"]["name"], manifest["metadata"]["uid"]
+        self.spec, self.root, self._api = manifest["spec"], root, api
+        (self.container,) = self.spec["containers"]
+        self.ready, self.port = False, free_ports(1)[0]
+        mounts = {each["name"]: each["mountPath"] for each in self.container["volumeMounts"]}
+        paths = "|".join(re.escape(each) for each in mounts.values() if each != "/tmp")
+        self._moved = lambda text: re.sub(rf"(?<![\w/])(?=(?:{paths})(?![\w-]))", str(root), text)
+        for volume in self.spec["volumes"]:
+            (folder := Path(f"{root}{mounts[volume['name']]}")).mkdir(parents=True, exist_ok=True)
+            for name, text in self._files(volume).items():
+                (folder / name).write_text(self._moved(text))
+        self.env = {each["name"]: self._variable(each) for each in self.container["env"]}
+        self.env |= {"TMPDIR": f"{root}/tmp", "KUBECONFIG": os.devnull, "PYTHONDONTWRITEBYTECODE": "1"}
+
+    def start(self, warden):
+        arguments = [
+            re.sub(r"\$\((\w+)\)", lambda name: self.env[name[1]], each) for each in self.container["args"]
+        ]
+        arguments += ["--listen", f"{LOOPBACK}:{self.port}"] if arguments[0] == "run" else []
+        self.process = Background.start(self.name, [*TIDEGATE, *arguments], self.root, warden, self.env)
+
+    def execute(self, *command):
+        return subprocess.run(
+            command,
+            cwd=self.root,
+            env=os.environ | self.env,
+            capture_output=True,
+            text=True,
+            timeout=120,
+            check=False,
+        )
+
+    def passes(self, name, ca):
+        if (probe := self.container.get(name)) is None:
+            return True
+        if "exec" in probe:
+            program, *arguments = probe["exec"]["command"]
+            return self.execute(Path(sys.executable).with_name(program), *arguments).returncode == 0
+        get = probe["httpGet"]
+        assert get["port"] in [each["name"] for each in self.container["ports"]]
+        with suppress(requests.ConnectionError):
+            url = f"{get['scheme'].lower()}://{LOOPBACK}:{self.port}{get['path']}"
+            return requests.get(url, verify=ca, timeout=30).ok
+        return False
+
+    def _files(self, volume):
+        if "configMap" in volume:
+            return self._api(f"configmaps/{volume['configMap']['name']}")["data"]
+        if "secret" in volume:
+            return self._secret(volume["secret"]["secretName"])
+        sources = [each["secret"] for each in volume.get("projected", {}).get("sources", ())]
+        return {
+            item["path"]: self._secret(each["name"])[item["key"]]
+            for each in sources
+            for item in each["items"]
+        }
+
+    def _secret(self, name):
+        return {
+            key: base64.b64decode(text).decode() for key, text in self._api(f"secrets/{name}")["data"].items()
+        }
+
+    def _variable(self, variable):
+        if secret := variable.get("valueFrom", {}).get("secretKeyRef"):
+            return self._secret(secret["name"])[secret["key"]]
+        if field := variable.get("valueFrom", {}).get("fieldRef"):
+            return {"metadata.name": self.name}[field["fieldPath"]]
+        return self._moved(variable["value"])
+
+
+class Kubelet:
+    """Each `step` makes the processes match one namespace's pods, and marks those ready that pass their probes."""
+
+    def __init__(self, cluster, namespace, folder, warden, ca):
+        self._cluster, self._path = cluster, f"api/v1/namespaces/{namespace}"
+        self._folder, self._warden, self._ca = folder, warden, ca
+        self.pods, self.history = {}, []
+
+    def step(self):
+        wanted = {each["metadata"]["uid"]: each for each in self._api("pods")["items"]}
+        for uid in self.pods.keys() - wanted.keys():
+            stop([self.pods.pop(uid).process], self._warden)
+        for uid in wanted.keys() - self.pods.keys():
+            self.pods[uid] = self._start(wanted[uid])
+        self.history.append([each.container["name"] for each in self.pods.values() if each.ready])
+        for pod in (each for each in self.pods.values() if not each.ready):
+            pod.process.check()
+            if all(pod.passes(f"{kind}Probe", self._ca) for kind in ("startup", "liveness", "readiness")):
+                self._mark_ready(pod)
+
+    def ready(self, component):
+        return [each for each in self.pods.values() if each.ready and each.container["name"] == component]
+
+    def close(self):
+        stop([each.process for each in self.pods.values()], self._warden)
+        for log in self._folder.glob("*/*.log"):  # pytest shows this only if the test failed
+            print(f"--- {log.name}", *log.read_text().splitlines()[-30:], sep="\n")
+
+    def _start(self, manifest):
+        """A pod of the same name gets the same folder, as a StatefulSet's gets the same volume."""
+        pod = Pod(manifest, self._folder / manifest["metadata"]["name"], self._api)
+        if pod.spec["automountServiceAccountToken"]:
+            account = pod.spec["serviceAccountName"]
+            granted = self._cluster.call(
+                "POST", f"{self._path}/serviceaccounts/{account}/token", {"spec": {}}
+            )
+            pod.env["KUBECONFIG"] = str(self._cluster.kubeconfig(pod.name, granted["status"]["token"]))
+        pod.start(self._warden)
+        return pod
+
+    def _mark_ready(self, pod):
+        """As of a while ago, which spares the wait for minReadySeconds."""
+        ready = {"type": "Ready", "status": "True", "lastTransitionTime": write_time(time.time() - 100)}
+        status = {"phase": "Running", "conditions": [ready]}
+        self._cluster.call("PATCH", f"{self._path}/pods/{pod.name}/status", {"status": status})
+        pod.ready = True
+
+    def _api(self, path):
+        return self._cluster.call("GET", f"{self._path}/{path}")
