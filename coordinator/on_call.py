@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable, Collection
+from contextlib import AbstractContextManager, nullcontext
 
-from coordinator.author import author
 from coordinator.daemon.region import read_status
 from coordinator.tenancy.moves import may_go
 from coordinator.tenancy.rosters import kinds_in
-from coordinator.views.text import progress
 from tidegate.errors import InputError, TidegateError, likely_fix
 from tidegate.model.config import Config
 from tidegate.model.fields import MOST_CONSUMERS
@@ -25,14 +24,21 @@ LONGEST = 30 * 86400.0
 LONGEST_NOTE = 200
 PATIENCE = 600.0
 POLL_SECONDS = 0.25
+Progress = Callable[[str], AbstractContextManager[Callable[[float], None]]]
+
+
+def _unseen(title: str) -> AbstractContextManager[Callable[[float], None]]:
+    return nullcontext(lambda done: None)
 
 
 class OnCall:
-    def __init__(self, config: Config, note: str | None) -> None:
+    def __init__(
+        self, config: Config, consul: Consul, author: str, note: str | None, progress: Progress = _unseen
+    ) -> None:
         if note and len(note) > LONGEST_NOTE:
-            raise InputError(f"--note can have up to {LONGEST_NOTE} characters, not {len(note)}.")
+            raise InputError(f"A note can have up to {LONGEST_NOTE} characters, not {len(note)}.")
         self._config, self._note = config, " ".join(note.split()) if note else None
-        self._consul = Consul(config.consul)
+        self._consul, self._author, self._progress = consul, author, progress
         self._store = OverrideStore(self._consul)
         self.status = read_status(self._consul)
         self._plan = self.status.plan or Plan(time=0)
@@ -83,7 +89,7 @@ class OnCall:
                     each.subject,
                     "lifted",
                     self._noted(f"The order that {each.order} is lifted."),
-                    author(),
+                    self._author,
                 )
                 for each in lifted
             ]
@@ -99,8 +105,19 @@ class OnCall:
     def in_force(self) -> Overrides:
         return (self._store.read() or Overrides()).at(time.time())
 
-    def release(self, name: str, consumers: int) -> None:
-        """Sets the size one last time, and then only observes."""
+    def caveat(self, order: Override) -> str | None:
+        """Why an order that was given may not take effect yet."""
+        if self.status.leader is None:
+            return "No daemon leads, so this takes effect once one does."
+        if order.kind == "move" and self.in_force().of("pause"):
+            return "A tenant does not move from or to a virtual cluster that is paused."
+        return None
+
+    def record(self, subject: str, code: str, text: str) -> None:
+        self._store.change(lambda same: same, [Entry(time.time(), subject, code, text, self._author)])
+
+    def begin_release(self, name: str, consumers: int) -> Override:
+        """Sets the size one last time, with the pin that `finish_release` takes."""
         plan, own = self._plan, self._plan.virtual_clusters.get(self._virtual_cluster(name))
         if own is None or self.status.leader is None:
             raise TidegateError("No daemon leads, and only the leader resizes. Start `tidegate run` first.")
@@ -121,16 +138,19 @@ class OnCall:
                 "group. Bring each back first, with `tidegate move TENANT --to HOME`."
             )
         self._note = self._note or "to release it"
-        pin = self.pin(name, consumers, PATIENCE + 60)
+        return self.pin(name, consumers, PATIENCE + 60)
+
+    def finish_release(self, pin: Override) -> None:
+        """Waits until that size is applied, and then only observes."""
         try:
-            self._wait_until_applied(name, consumers)
-            self._only_observe(name, consumers)
+            self._wait_until_applied(pin.subject, pin.consumers or 0)
+            self._only_observe(pin.subject, pin.consumers or 0)
         finally:
             self._store.change(lambda overrides: overrides.without([pin]), ())
 
     def wait_for(self, title: str, reached: Callable[[Status, Plan], bool]) -> None:
         began = time.monotonic()
-        with progress(title) as show:
+        with self._progress(title) as show:
             while not ((status := read_status(self._consul)).plan and reached(status, status.plan)):
                 if (waited := time.monotonic() - began) > PATIENCE:
                     raise TidegateError(
@@ -163,7 +183,7 @@ class OnCall:
             own = current.virtual_clusters[name].model_copy(update={"observe_only": True})
             wanted = current.model_copy(update={"virtual_clusters": current.virtual_clusters | {name: own}})
             if store.write(
-                wanted, stored.index, author(), f"{name} is released at {consumers} ({self._note})"
+                wanted, stored.index, self._author, f"{name} is released at {consumers} ({self._note})"
             ):
                 self.wait_for(f"Releasing {name}", lambda _, plan: plan.virtual_clusters[name].observe_only)
                 return
@@ -174,7 +194,7 @@ class OnCall:
     ) -> Override:
         if not 0 < seconds <= LONGEST:
             raise InputError(
-                f"--for must be above 0, and at most {say_duration(LONGEST)}. For good, change the config."
+                f"An order lasts above 0, and at most {say_duration(LONGEST)}. For good, change the config."
             )
         now = time.time()
         order = Override(
@@ -183,7 +203,7 @@ class OnCall:
             consumers=consumers,
             to=to,
             until=now + seconds,
-            author=author(),
+            author=self._author,
             note=self._note,
         )
         text = self._noted(f"For {say_duration(seconds)}, {order.order}.")

@@ -18,9 +18,7 @@ from coordinator.cli.options import (
     export,
     finish,
     ledger_of,
-    moment,
 )
-from tidegate.errors import InputError
 
 if TYPE_CHECKING:
     from tidegate.installation import Installation
@@ -47,23 +45,18 @@ def audit(
     output: Output = Format.TEXT,
 ) -> None:
     """Balance the books, name each missing event, and put it back."""
+    from coordinator.asking import audit_request, flag
     from coordinator.views import audit as view
     from tidegate.installation import Installation
-    from tidegate.model.audit import AuditRequest
     from tidegate.model.codec import to_plain
 
-    if write_off and (dry_run or restore or approve):
-        raise InputError("--write-off does not go with --dry-run, --restore or --approve.")
-    installation = Installation.find(config, home, needs_config=False)
-    request = AuditRequest(
-        since=moment("--since", since),
-        tenants=tuple(tenant or ()),
-        restore=restore,
-        approve=approve,
-        write_off=write_off,
+    request = audit_request(
+        since, tenant or (), flag, dry_run=dry_run, restore=restore, approve=approve, write_off=write_off
     )
+    installation = Installation.find(config, home, needs_config=False)
     report = _look(installation, request) if dry_run else _carry_out(installation, request)
-    if csv and export(csv, view.CSV_COLUMNS, view.csv_rows(report), output, findings=report.has_findings):
+    rows = view.csv_rows((*report.missing_events, *report.repaired))
+    if csv and export(csv, view.CSV_COLUMNS, rows, output, findings=report.has_findings):
         return
     value = (
         to_plain(report.books)

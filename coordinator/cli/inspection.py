@@ -114,19 +114,14 @@ def history(
     output: Output = Format.TEXT,
 ) -> None:
     """List orders, threshold edits, resizes, moves and nodes, with who and why."""
-    from coordinator.views.history import log_view, with_revisions
+    from coordinator.views.history import log_view, read_log
     from tidegate.installation import Installation
     from tidegate.model.codec import to_plain
     from tidegate.stores.consul import Consul
-    from tidegate.stores.history import History
-    from tidegate.stores.thresholds import ThresholdStore
 
     start = time.time() - duration("--since", since) if since else 0.0
     consul = Consul(Installation.find(config, home, needs_config=False).config.consul)
-    everything = with_revisions(History(consul).read(), ThresholdStore(consul).history())
-    entries = [each for each in everything if each.time >= start and (not subject or each.concerns(subject))][
-        -limit:
-    ]
+    entries = read_log(consul, subject, start, limit)
     finish(output, list(map(to_plain, entries)), log_view(entries))
 
 

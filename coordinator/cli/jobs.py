@@ -1,13 +1,12 @@
 """`tidegate jobs`, and how other commands hand their work to a job."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated, get_args
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from coordinator.author import author
 from coordinator.cli.options import ConfigFile, Format, Home, Output, command_group, finish, ledger_of
-from tidegate.errors import InputError, likely_fix
 
 if TYPE_CHECKING:
     from tidegate.installation import Installation
@@ -64,16 +63,13 @@ def list_jobs(
     """The recurring jobs, and then the newest."""
     if context.invoked_subcommand:
         return
+    from coordinator.asking import check_job_filters, flag
     from coordinator.views.jobs import jobs_view
     from tidegate.installation import Installation
-    from tidegate.jobs.kinds import INGEST, KINDS
     from tidegate.model.codec import to_plain
-    from tidegate.model.jobs import JobState
     from tidegate.stores.jobs import JobStore
 
-    for flag, given, known in (("state", state, get_args(JobState)), ("kind", kind, (*KINDS, INGEST))):
-        for each in set(given or ()).difference(known):
-            raise InputError(f"--{flag}: there is no {flag} '{each}'. {likely_fix(each, known)}")
+    check_job_filters(state or (), kind or (), flag)
     installation, jobs = Installation.find(config, home, needs_config=False), []
     if installation.has_ledger:
         with ledger_of(installation) as database:

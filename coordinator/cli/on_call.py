@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coordinator.cli.options import ConfigFile, Format, Home, Note, Output, duration, finish
+from coordinator.times import USUAL_LENGTH
 from tidegate.errors import InputError
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ Size = Annotated[int, typer.Argument(metavar="N", help="The number of consumers.
 def pause(
     name: NameOrAll = None,
     everything: All = False,
-    lasts: Lasts = "1h",
+    lasts: Lasts = USUAL_LENGTH["pause"],
     note: Note = None,
     config: ConfigFile = None,
     home: Home = None,
@@ -54,7 +55,7 @@ def resume(
 def pin(
     name: Name,
     consumers: Size,
-    lasts: Lasts = "1h",
+    lasts: Lasts = USUAL_LENGTH["pin"],
     note: Note = None,
     config: ConfigFile = None,
     home: Home = None,
@@ -67,7 +68,7 @@ def pin(
 
 def drain(
     node: Annotated[str, typer.Argument(help="The node, as `status` names it.")],
-    lasts: Lasts = "4h",
+    lasts: Lasts = USUAL_LENGTH["drain"],
     undo: Undo = False,
     wait: Wait = False,
     note: Note = None,
@@ -95,7 +96,7 @@ def move(
             metavar="NAME", help="Where to. By default, one of its own. Name where it is to pin it there."
         ),
     ] = None,
-    lasts: Lasts = "24h",
+    lasts: Lasts = USUAL_LENGTH["move"],
     undo: Undo = False,
     wait: Wait = False,
     note: Note = None,
@@ -124,7 +125,8 @@ def release(
     output: Output = Format.TEXT,
 ) -> None:
     """Hand a group back: set its size one last time, and then only observe it."""
-    _desk(config, home, note).release(name, consumers)
+    desk = _desk(config, home, note)
+    desk.finish_release(desk.begin_release(name, consumers))
     view = (
         f"{name} is left at {consumers}, and is now only observed.\n"
         "Remove it from the file, or set `observe_only: true` there. Otherwise `config apply` takes it back."
@@ -133,10 +135,14 @@ def release(
 
 
 def _desk(config: Path | None, home: Path | None, note: str | None) -> "OnCall":
+    from coordinator.author import author
     from coordinator.on_call import OnCall
+    from coordinator.views.text import progress
     from tidegate.installation import Installation
+    from tidegate.stores.consul import Consul
 
-    return OnCall(Installation.find(config, home, needs_config=False).config, note)
+    settings = Installation.find(config, home, needs_config=False).config
+    return OnCall(settings, Consul(settings.consul), author(), note, progress)
 
 
 def _name_or_all(name: str | None, everything: bool) -> None:
@@ -150,10 +156,8 @@ def _given(output: Format, desk: "OnCall", order: "Override") -> None:
     from coordinator.views.text import printable
     from tidegate.model.codec import to_plain
 
-    if desk.status.leader is None:
-        typer.echo("No daemon leads, so this takes effect once one does.", err=True)
-    elif order.kind == "move" and desk.in_force().of("pause"):
-        typer.echo("A tenant does not move from or to a virtual cluster that is paused.", err=True)
+    if caveat := desk.caveat(order):
+        typer.echo(caveat, err=True)
     finish(output, {"override": to_plain(order)}, printable(str(order)))
 
 

@@ -2,17 +2,17 @@
 
 import json
 import sys
-import time
 from collections.abc import Iterable, Sequence
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from coordinator.times import duration as duration
+from coordinator.times import moment as moment
 from tidegate.errors import InputError
 
 if TYPE_CHECKING:
@@ -107,32 +107,6 @@ def export(
     elif findings:
         raise typer.Exit(FINDINGS)
     return str(path) == "-"
-
-
-def duration(flag: str, text: str) -> float:
-    from tidegate.model.units import parse_duration
-
-    try:
-        return parse_duration(text)
-    except ValueError as error:
-        raise InputError(f"{flag}: {error}.") from None
-
-
-def moment(flag: str, text: str | None) -> float | None:
-    """A time in ISO 8601, or a duration for so long ago."""
-    from tidegate.model.units import parse_duration
-
-    if text is None:
-        return None
-    with suppress(ValueError):
-        return time.time() - parse_duration(text)
-    try:
-        given = datetime.fromisoformat(text.strip())
-    except ValueError:
-        raise InputError(
-            f"{flag}: '{text}' is not a time. Write it like 2026-01-05T10:00Z, or 2h for so long ago."
-        ) from None
-    return (given if given.tzinfo else given.replace(tzinfo=UTC)).timestamp()
 
 
 def ledger_of(installation: "Installation") -> "closing[Database]":

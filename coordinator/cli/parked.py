@@ -22,9 +22,8 @@ from coordinator.cli.options import (
     confirm,
     finish,
     ledger_of,
-    moment,
 )
-from tidegate.errors import InputError, likely_fix
+from tidegate.errors import InputError
 
 if TYPE_CHECKING:
     from tidegate.installation import Installation
@@ -43,17 +42,13 @@ Limit = Annotated[int, typer.Option("-n", "--limit", min=1, metavar="N", help="A
 
 def _chosen(context: typer.Context) -> "tuple[Installation, Selection]":
     """Every command here has the same filters, and each of those can be given several times."""
+    from coordinator.asking import flag, parked_selection
     from tidegate.installation import Installation
-    from tidegate.model.balance import STAGES
-    from tidegate.model.parked import Cause, Selection
 
     given = context.params
-    for stage in set(given["stage"] or ()).difference(STAGES):
-        raise InputError(f"--stage: there is no stage '{stage}'. {likely_fix(stage, STAGES)}")
-    times = {name: moment(f"--{name}", given[name]) for name in ("since", "until")}
-    selection = Selection(**{name: tuple(given[name] or ()) for name in Cause._fields}, **times)  # type: ignore[arg-type]
-    if given.get("everything") is False and selection == Selection() and not given.get("preview"):
-        raise InputError("Say which events, with a filter such as --tenant or --error-type, or give --all.")
+    selection = parked_selection(
+        given, flag, whole_allowed=given.get("everything", True) or given.get("preview", False)
+    )
     paths = (given[name] and Path(given[name]) for name in ("config", "home"))
     return Installation.find(*paths, needs_config=False), selection
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from coordinator.author import author
+from coordinator.cli.ids import IdColumns, IdFile, given_ids
 from coordinator.cli.jobs import NoWait, run_job, submit_only
 from coordinator.cli.options import (
     ConfigFile,
@@ -20,14 +21,13 @@ from coordinator.cli.options import (
     export,
     finish,
     ledger_of,
-    moment,
 )
 from tidegate.errors import InputError
 
 if TYPE_CHECKING:
     from tidegate.installation import Installation
     from tidegate.model.jobs import Job
-    from tidegate.model.trace import TrailRequest, Trails
+    from tidegate.model.trace import Trails
     from tidegate.query.answers import Answer
 
 AS_A_JOB_ABOVE = 5000  # ids
@@ -45,14 +45,8 @@ def trace(
             metavar="ID...", help="Ids, composite ones as A,B, or positions as TOPIC:PARTITION:OFFSET."
         ),
     ] = None,
-    file: Annotated[
-        Path | None,
-        typer.Option("-f", "--file", metavar="FILE", help="A list, a CSV or a JSON file of ids, or -."),
-    ] = None,
-    column: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="The file's column with the id. Repeat it for a composite."),
-    ] = None,
+    file: IdFile = None,
+    column: IdColumns = None,
     tenant: Tenants = None,
     table: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A table, or an event name.")
@@ -67,27 +61,20 @@ def trace(
     output: Output = Format.TEXT,
 ) -> None:
     """Say where events are, each with its trail."""
+    from coordinator.asking import flag, trace_job, trail_request
     from coordinator.views.text import progress
     from tidegate.installation import Installation
-    from tidegate.model.trace import TrailRequest
 
     installation = Installation.find(config, home, needs_config=False)
     if job is not None:
         return _show_trails(_trails_of(installation, _known_job(installation, job, "trace")), csv, output)
-    request = TrailRequest(
-        ids=_ids(ids or [], file, column or []),
-        tenants=tuple(tenant or ()),
-        tables=tuple(table or ()),
-        since=moment("--since", since),
-        until=moment("--until", until),
-    )
-    if (request.since or 0) >= (request.until or float("inf")):
-        raise InputError("--since must be before --until.")
+    asked = given_ids(ids or [], file, column or [])
+    request = trail_request(asked, tenant or (), table or (), since, until, flag)
     if no_wait:
         with ledger_of(installation) as database:
-            return submit_only(installation, database, _trace_job(installation, request), output)
+            return submit_only(installation, database, trace_job(installation, request, author()), output)
     if len(request.ids) > AS_A_JOB_ABOVE:
-        return _show_trails(_trails_of(installation, _trace_job(installation, request)), csv, output)
+        return _show_trails(_trails_of(installation, trace_job(installation, request, author())), csv, output)
     from tidegate.tracker.trail import find_trails
 
     with progress("Searching") as show:
@@ -147,40 +134,6 @@ def _given(argument: str) -> str:
     from tidegate.files import read_text
 
     return read_text(Path("/dev/stdin"), 2**20) if argument == "-" else argument
-
-
-def _ids(named: list[str], file: Path | None, columns: list[str]) -> tuple[str, ...]:
-    from coordinator.views.text import printable
-    from tidegate.files import read_text
-    from tidegate.tracker.id_files import LARGEST_FILE, MOST_IDS, read_ids
-
-    if file is not None:
-        path = Path("/dev/stdin") if str(file) == "-" else file
-        read = read_ids(read_text(path, LARGEST_FILE), str(path), columns)
-        named = [*named, *read.ids]
-        if read.heading:
-            print(
-                printable(f"The ids are taken from the column {' and '.join(read.heading)}."), file=sys.stderr
-            )
-    elif columns:
-        raise InputError("--column goes with --file.")
-    if not named or not all(named):
-        raise InputError("Give one or more ids, or a --file of them.")
-    if (
-        len(distinct := tuple(dict.fromkeys(each.encode(errors="replace").decode() for each in named)))
-        > MOST_IDS
-    ):
-        raise InputError(f"That is {len(distinct):,} ids, and the limit is {MOST_IDS:,}.")
-    return distinct
-
-
-def _trace_job(installation: "Installation", request: "TrailRequest") -> "Job":
-    from tidegate.jobs.kinds import lookup_job
-    from tidegate.jobs.results import save_request
-    from tidegate.model.codec import encode
-
-    name = save_request(installation, encode(request).encode())
-    return lookup_job("trace", {"request": name, "ids": len(request.ids)}, author())
 
 
 def _known_job(installation: "Installation", job_id: int, kind: str) -> "Job":

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,6 +13,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from coordinator.daemon.exporting import exporting
 from coordinator.daemon.recording import Recorder
 from coordinator.daemon.rounds import DryRun, LiveRun, Rounds
+from coordinator.daemon.timeline import Timeline
 from coordinator.web.app import create_app
 from coordinator.web.backend import Backend
 from coordinator.web.listener import check_exposure, serving
@@ -38,11 +39,12 @@ class Loop:
         self,
         rounds: Rounds,
         exposition: Exposition,
+        timeline: Timeline,
         patience: float,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self._rounds, self._exposition, self._patience, self._clock = rounds, exposition, patience, clock
-        self._progressed = clock()
+        self._timeline, self._progressed = timeline, clock()
         self._turned = False
         self._due = threading.Event()
 
@@ -59,6 +61,7 @@ class Loop:
         began = self._clock()
         try:
             self._rounds.run_round()
+            self._timeline.record(self._rounds.status.plan)
         except Exception:
             log.exception("A round failed. Sizes stay as they are.")
             return
@@ -82,11 +85,13 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
     rounds: Rounds = (DryRun if dry_run else LiveRun)(
         installation, exposition, Recorder(record) if record else None
     )
-    loop = Loop(rounds, exposition, patience(config))
+    timeline = Timeline(config.daemon.interval)
+    loop = Loop(rounds, exposition, timeline, patience(config))
     timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
     timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
-    backend = Backend(installation, exposition, lambda: rounds.status, loop.health, loop.readiness)
+    backend = Backend(installation, exposition, timeline, lambda: rounds.status, loop.health, loop.readiness)
     with (
+        closing(backend),
         exporting(installation, exposition, lambda: rounds.status),
         serving(create_app(backend, keyring), config.daemon) as url,
     ):

@@ -67,6 +67,7 @@ def staged(home: Path) -> Iterator[Stage]:
         config = scenario.config(sandbox.config_sections(), outputs, free_ports(1)[0])
         config_file.write_text(HEADING + yaml.safe_dump(config, sort_keys=False))
         print(f"Starting the daemon and two agents. Their logs are in {folder}.", file=sys.stderr)
+        print(f"The console is at http://{config['daemon']['listen']}/ until the demo ends.", file=sys.stderr)
         ours: list[Background] = []
         started.callback(stop, ours, warden)
         for name, command in {

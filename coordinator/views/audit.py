@@ -1,7 +1,7 @@
 """An audit's report, for a person and for a spreadsheet."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import astuple, fields
 
 from rich.console import Group, RenderableType
@@ -52,8 +52,8 @@ def audit_view(report: AuditReport, *, dry_run: bool) -> RenderableType:
     return Group(*parts, *map(plain, _conclusion(report, dry_run)))
 
 
-def csv_rows(report: AuditReport) -> Iterator[Sequence[object]]:
-    for each in (*report.missing_events, *report.repaired):
+def csv_rows(events: Iterable[Missing]) -> Iterator[Sequence[object]]:
+    for each in events:
         yield [write_time(each.time) if name == "time" else getattr(each, name) for name in CSV_COLUMNS]
 
 

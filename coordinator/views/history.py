@@ -8,8 +8,9 @@ from rich.console import RenderableType
 from coordinator.views.text import printable, table
 from tidegate.model.thresholds import Difference, ThresholdSet, differences
 from tidegate.model.units import write_time
-from tidegate.stores.history import Entry
-from tidegate.stores.thresholds import Revision
+from tidegate.stores.consul import Consul
+from tidegate.stores.history import Entry, History
+from tidegate.stores.thresholds import Revision, ThresholdStore
 
 CHANGES_SHOWN = 5
 
@@ -34,6 +35,14 @@ def history_view(entries: Sequence[dict[str, Any]]) -> str:
         lines.append("version {version}  {time}  {author}  {note}".format(**entry))
         lines += [f"    {Difference(**change)}" for change in entry["changes"]]
     return printable("\n".join(lines)) or "There is no history yet."
+
+
+def read_log(consul: Consul, subject: str | None, since: float, limit: int) -> list[Entry]:
+    """The newest so many, oldest first."""
+    everything = with_revisions(History(consul).read(), ThresholdStore(consul).history())
+    return [each for each in everything if each.time >= since and (not subject or each.concerns(subject))][
+        -limit:
+    ]
 
 
 def with_revisions(entries: Sequence[Entry], history: Sequence[Revision]) -> list[Entry]:

@@ -1,11 +1,13 @@
 """CSV files in which users' text stays text."""
 
 import csv
+import io
 import re
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TextIO
 
 from tidegate.errors import InputError
 
@@ -14,7 +16,7 @@ _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
     """`-` is standard output. A file is replaced only once it is whole. Returns the number of rows."""
-    draft, count = path.with_name(f".{path.name}.draft") if path.name else path, 0
+    draft = path.with_name(f".{path.name}.draft") if path.name else path
     to_a_file = str(path) != "-" and (path.is_file() or not path.exists())
     with ExitStack() as held:
         try:
@@ -30,13 +32,24 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Sequence[object
             raise InputError(f"Cannot write {path}: {error.strerror}.") from None
         if to_a_file:
             held.callback(draft.unlink, missing_ok=True)
-        writer = csv.writer(file)
-        writer.writerow(map(_cell, columns))
-        for count, row in enumerate(rows, 1):  # noqa: B007
-            writer.writerow(map(_cell, row))
+        count = _write(file, columns, rows)
         file.flush()
         if to_a_file:
             draft.replace(path)
+    return count
+
+
+def csv_bytes(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> bytes:
+    """What `write_csv` would put in a file."""
+    _write(text := io.StringIO(newline=""), columns, rows)
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _write(file: TextIO, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> int:
+    writer, count = csv.writer(file), 0
+    writer.writerow(map(_cell, columns))
+    for count, row in enumerate(rows, 1):  # noqa: B007
+        writer.writerow(map(_cell, row))
     return count
 
 

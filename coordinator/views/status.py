@@ -108,32 +108,51 @@ def _known(figure: float | None, say: Callable[[float], str]) -> str:
     return "?" if figure is None else say(figure)
 
 
-def _nodes(nodes: Mapping[str, NodeReport], plan: Plan | None) -> Table:
-    pools = {
+def pools_of_nodes(plan: Plan | None) -> dict[str | None, str]:
+    return {
         node.name: name for name, own in (plan.pools if plan else {}).items() for node in own.nodes.values()
     }
 
+
+def node_state(name: str, report: NodeReport, plan: Plan | None) -> str:
+    if report.leaving:
+        return "interrupted" if report.interrupted else "leaving"
+    if plan and name in plan.nodes and plan.nodes[name].drain:
+        return "drained" if report.empty else "draining"
+    return "ok" if report.healthy else "unhealthy"
+
+
+def node_processes(report: NodeReport) -> dict[str, int]:
+    if report.spark_worker:
+        return {"executor": report.spark_worker.executors}
+    crews = report.ingestion.crews if report.ingestion else {}
+    consumers = {served: each.present for served, each in report.virtual_clusters.items()}
+    return consumers | {f"{pool} workers": each.workers for pool, each in crews.items()}
+
+
+def alerts_in(plan: Plan | None, others: Sequence[Reason]) -> Iterator[tuple[str | None, Reason]]:
+    """Each with what it is about. None is the region."""
+    yield from ((None, alert) for alert in (*others, *(plan.alerts if plan else ())))
+    if plan:
+        yield from ((name, alert) for name, own in plan.virtual_clusters.items() for alert in own.alerts)
+        yield from ((name, alert) for name, own in plan.worker_pools.items() for alert in own.alerts)
+        yield from ((f"pool {name}", alert) for name, own in plan.pools.items() for alert in own.alerts)
+
+
+def _nodes(nodes: Mapping[str, NodeReport], plan: Plan | None) -> Table:
+    pools = pools_of_nodes(plan)
+
     def row(name: str, report: NodeReport) -> list[str | Text]:
-        state: str | Text = "ok" if report.healthy else plain("unhealthy", "red")
-        if report.leaving:
-            state = "interrupted" if report.interrupted else "leaving"
-        elif plan and name in plan.nodes and plan.nodes[name].drain:
-            state = "drained" if report.empty else "draining"
-        runs = {served: each.present for served, each in report.virtual_clusters.items()}
-        runs |= (
-            {f"{pool} workers": each.workers for pool, each in report.ingestion.crews.items()}
-            if report.ingestion
-            else {}
-        )
+        state = node_state(name, report, plan)
         return [
             name,
             pools.get(name, "-"),
             report.zone or "-",
             f"{report.units_used}/{report.units}",
             f"{report.cpu:.0%}",
-            state,
+            plain(state, "red" if state == "unhealthy" else ""),
             "ok" if report.recorder.healthy else plain("failing", "red"),
-            _processes({"executor": report.spark_worker.executors} if report.spark_worker else runs),
+            _processes(node_processes(report)),
         ]
 
     headers = ("NODE", "POOL", "ZONE", ">UNITS", ">CPU", "STATE", "RECORDER", "PROCESSES")
@@ -168,14 +187,5 @@ def _orders_and_moves(plan: Plan | None) -> Iterator[Text]:
 
 
 def _alerts(plan: Plan | None, others: Sequence[Reason]) -> Iterator[Text]:
-    for alert in (*others, *(plan.alerts if plan else ())):
-        yield plain(f"! {alert.code}: {alert.text}", "yellow")
-    for name, own in (plan.virtual_clusters if plan else {}).items():
-        for alert in own.alerts:
-            yield plain(f"! {name}: {alert.code}: {alert.text}", "yellow")
-    for name, workers in (plan.worker_pools if plan else {}).items():
-        for alert in workers.alerts:
-            yield plain(f"! {name}: {alert.code}: {alert.text}", "yellow")
-    for name, pool in (plan.pools if plan else {}).items():
-        for alert in pool.alerts:
-            yield plain(f"! pool {name}: {alert.code}: {alert.text}", "yellow")
+    for subject, alert in alerts_in(plan, others):
+        yield plain(f"! {f'{subject}: ' if subject else ''}{alert.code}: {alert.text}", "yellow")

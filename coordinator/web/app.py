@@ -9,14 +9,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from coordinator.web import probes
+from coordinator.web import audits, fleet, jobs, orders, pages, parked, probes, trails
 from coordinator.web.access import Gate, needs
 from coordinator.web.backend import Backend
 from coordinator.web.guard import Guard, refusal
 from coordinator.web.tokens import Keyring
 from tidegate.errors import InputError, ServiceError, TidegateError
 
-ROUTERS = (probes.router,)
+ROUTERS = [each.router for each in (fleet, orders, trails, parked, audits, jobs, probes, pages)]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def create_api() -> FastAPI:
     for kind in (HTTPException, RequestValidationError, TidegateError, Exception):
         api.add_exception_handler(kind, _explain)
 
-    @api.get("/v1/openapi.json", tags=["About"], openapi_extra=needs("read", tenants=True))
+    @api.get("/v1/openapi.json", tags=pages.router.tags, openapi_extra=needs("read", tenants=True))
     def openapi() -> dict[str, Any]:
         """This API as an OpenAPI document, with the type of every request and reply."""
         bearer = {"securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}}

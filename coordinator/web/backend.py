@@ -1,23 +1,77 @@
-"""What the routes know of the daemon."""
+"""What the routes know of the daemon, and their way to the stores. Those are opened on first use."""
 
+import threading
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
+from coordinator.daemon.timeline import Timeline
+from coordinator.web.children import Children
+from coordinator.web.limits import MOST_RELEASES
 from metrics.exposition import Exposition
 from tidegate.installation import Installation
 from tidegate.model.status import Status
+from tidegate.stores.consul import Consul
+
+if TYPE_CHECKING:
+    from tidegate.stores.database import Database
+    from tidegate.stores.jobs import JobStore
+    from tidegate.stores.parked import ParkedStore
 
 Probe = Callable[[], str | None]
 """Returns what is wrong, if anything."""
 
 
 class Backend:
+    """It shares no connection with the rounds, so a slow request cannot keep one from them."""
+
     def __init__(
         self,
         installation: Installation,
         exposition: Exposition,
+        timeline: Timeline,
         status: Callable[[], Status],
         health: Probe,
         readiness: Probe,
     ) -> None:
-        self.installation, self.config, self.exposition = installation, installation.config, exposition
+        self.installation, self.config = installation, installation.config
+        self.exposition, self.timeline = exposition, timeline
         self.status, self.health, self.readiness = status, health, readiness
+        self.children, self.releases = Children(installation), threading.BoundedSemaphore(MOST_RELEASES)
+        self._consul: Consul | None = None
+        self._database: Database | None = None
+        self._opening = threading.Lock()
+
+    @property
+    def consul(self) -> Consul:
+        with self._opening:
+            self._consul = self._consul or Consul(self.config.consul)
+            return self._consul
+
+    @property
+    def database(self) -> "Database":
+        from tidegate.stores.database import Database
+
+        if self._database is None:
+            opened = Database.of(self.installation)  # not under the lock, or time-outs would add up
+            with self._opening:
+                self._database = self._database or opened
+            if self._database is not opened:
+                opened.close()
+        return self._database
+
+    @property
+    def jobs(self) -> "JobStore":
+        from tidegate.stores.jobs import JobStore
+
+        return JobStore(self.database)
+
+    @property
+    def parked(self) -> "ParkedStore":
+        from tidegate.stores.parked import ParkedStore
+
+        return ParkedStore(self.database)
+
+    def close(self) -> None:
+        self.children.close()
+        if self._database:
+            self._database.close()

@@ -12,6 +12,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from coordinator.web.limits import ANSWERING_SECONDS, LARGEST_BODY, LARGEST_HEAD, SENDING_SECONDS
 from coordinator.web.listener import is_loopback
 from coordinator.web.tokens import ANYONE_HERE, Caller, Keyring
+from tidegate.model.text import well_formed
 
 OPEN_PATHS = re.compile(r"/|/healthz|/readyz|/static/[\w.-]+")
 CONTENT_POLICY = (
@@ -29,7 +30,7 @@ HEADERS = {
 
 def refusal(status: int, text: str) -> Response:
     headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "5"}}.get(status)
-    return JSONResponse({"error": text.encode(errors="replace").decode()}, status, headers)
+    return JSONResponse({"error": well_formed(text)}, status, headers)
 
 
 class Guard:

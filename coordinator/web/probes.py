@@ -60,5 +60,5 @@ async def wanted(name: str, daemon: Daemon) -> Wanted:
 
 def _verdict(problem: str | None, daemon: Daemon) -> Response:
     if problem and daemon.config.daemon.tokens:  # anyone may ask, and the cause can name servers and topics
-        problem = "Not ok. The daemon's log says why."
+        problem = "Not ok. /v1/fleet says why."
     return PlainTextResponse(f"{problem or 'ok'}\n", status_code=503 if problem else 200)

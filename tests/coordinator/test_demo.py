@@ -1,11 +1,13 @@
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import requests
 
 from coordinator.sandbox.process import TIDEGATE
 from tests.support.processes import descendants, gone
@@ -25,6 +27,8 @@ def run(*command, cwd):
 def test_ctrl_c_stops_every_process_that_the_demo_started(site, java):
     demo = site.start("demo", [*TIDEGATE, "demo", "--home", site.home])
     demo.wait_until(lambda: descendants(demo, "CoarseGrainedExecutorBackend"), 600)
+    console = re.search(r"The console is at (\S+)", demo.log.read_text())[1]
+    assert "<title>tidegate</title>" in requests.get(console, timeout=30).text
     everything = descendants(demo)
     os.killpg(demo.pid, signal.SIGINT)
     wait_for(lambda: not demo.alive() and gone(everything), 90)

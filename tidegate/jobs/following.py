@@ -10,19 +10,27 @@ from collections.abc import Callable
 from tidegate.errors import TidegateError
 from tidegate.installation import Installation
 from tidegate.jobs.attending import STEP_SECONDS, InThread, attend
-from tidegate.jobs.kinds import KINDS, config_digest
+from tidegate.jobs.kinds import KINDS, Kind, config_digest
 from tidegate.jobs.run import Run
+from tidegate.model.config import Config
 from tidegate.model.jobs import Job
 from tidegate.stores.database import Database
 from tidegate.stores.jobs import JobStore
 
 log = logging.getLogger(__name__)
 
+RUNNABLE = {"preview": Kind("tidegate.jobs.previewing:preview", own_process=True)} | KINDS
+"""Agents take only `KINDS`. Whoever follows a job can run these."""
+
+
+def goes_to_an_agent(jobs: JobStore, config: Config, kind: str) -> bool:
+    return kind in KINDS and jobs.has_worker(config_digest(config))
+
 
 def follow(installation: Installation, database: Database, job: Job, show: Callable[[float], None]) -> Job:
     """Until it has ended well. Ctrl-C cancels work that this process does, and leaves an agent's alone."""
     jobs, first = JobStore(database), job
-    digest, name = config_digest(installation.config), f"a command on {socket.gethostname()} ({os.getpid()})"
+    name = f"a command on {socket.gethostname()} ({os.getpid()})"
 
     def look() -> Job:
         now = jobs.get(first.id)
@@ -30,10 +38,11 @@ def follow(installation: Installation, database: Database, job: Job, show: Calla
         return now
 
     while not (job.ended or (job.recurrence and job.ended_at not in (None, first.ended_at))):
-        if not jobs.has_worker(digest) and (own := jobs.claim(name, KINDS, only=job.id)):
+        taken = goes_to_an_agent(jobs, installation.config, job.kind)
+        if not taken and (own := jobs.claim(name, RUNNABLE, only=job.id)):
             run = Run(installation, database, own, installation.config.node.name)
             try:
-                attend(jobs, own, InThread(run, KINDS[own.kind].function), threading.Event(), look)
+                attend(jobs, own, InThread(run, RUNNABLE[own.kind].function), threading.Event(), look)
             except KeyboardInterrupt:
                 jobs.release(own) if own.recurrence else jobs.cancel(own.id)
                 raise

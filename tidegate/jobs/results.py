@@ -1,6 +1,7 @@
 """Requests and results that are too large for the ledger. They lie in the storage, for a week."""
 
 import gzip
+import io
 import time
 import uuid
 
@@ -14,6 +15,10 @@ KEEP_SECONDS = 7 * 86400.0
 _FOLDER, _ENDING = "job-files", ".v1.gz"
 
 
+class TooLargeError(InputError):
+    """The file is whole, and more than this reader will hold."""
+
+
 def save_request(installation: Installation, data: bytes) -> str:
     """Returns its name, for the job's arguments."""
     _save(installation, name := f"request-{uuid.uuid4().hex}", data)
@@ -24,17 +29,21 @@ def save_result(run: Run, data: bytes) -> None:
     _save(run.installation, _result_name(run.job), data)
 
 
-def read_result(installation: Installation, job: Job) -> bytes:
-    return read_file(installation, _result_name(job))
+def read_result(installation: Installation, job: Job, limit: int | None = None) -> bytes:
+    return read_file(installation, _result_name(job), limit)
 
 
-def read_file(installation: Installation, name: str) -> bytes:
+def read_file(installation: Installation, name: str, limit: int | None = None) -> bytes:
     storage, place = Storage(installation.config.aws), _place(installation, name)
     if not storage.exists(place):
         raise InputError(
             f"{place} is not there. A job's files are kept for a week, in the storage that it used."
         )
-    return gzip.decompress(storage.read(place))
+    with gzip.open(io.BytesIO(storage.read(place))) as file:
+        data = file.read(-1 if limit is None else limit + 1)
+    if limit is not None and len(data) > limit:
+        raise TooLargeError(f"That is over the limit of {limit // 2**20} MiB.")
+    return data
 
 
 def delete_old(run: Run) -> int:

@@ -31,7 +31,8 @@ class JobStore:
         """If the same work is queued or running already, that job is returned."""
         with self._database.writing() as sql:
             unended = _read(sql, _NO_SOURCE, _is.kind == job.kind, _is.state.in_(("queued", "running")))
-            same = (each for each in unended if each.arguments == job.arguments and not each.recurrence)
+            asked = (job.arguments, job.tenant, None)
+            same = (each for each in unended if (each.arguments, each.tenant, each.recurrence) == asked)
             return next(same, None) or self._insert(sql, job)
 
     def schedule(self, job: Job) -> None:
@@ -49,10 +50,17 @@ class JobStore:
         with self._database.reading() as sql:
             return _one(sql, job_id)
 
-    def newest(self, limit: int, states: Collection[str] = (), kinds: Collection[str] = ()) -> list[Job]:
-        filters = [
-            column.in_(values) for column, values in ((_is.state, states), (_is.kind, kinds)) if values
-        ]
+    def newest(
+        self,
+        limit: int,
+        states: Collection[str] = (),
+        kinds: Collection[str] = (),
+        *,
+        tenants: Collection[str] = (),
+        authors: Collection[str] = (),
+    ) -> list[Job]:
+        wanted = ((_is.state, states), (_is.kind, kinds), (_is.tenant, tenants), (_is.author, authors))
+        filters = [column.in_(values) for column, values in wanted if values]
         filters += [] if kinds else [_NO_SOURCE]  # there can be many, and `tidegate sources` lists them
         query = select(_jobs).where(*filters).order_by(_is.recurrence.is_(None), _is.id.desc()).limit(limit)
         with self._database.reading() as sql:

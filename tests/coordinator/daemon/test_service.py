@@ -1,11 +1,14 @@
 from coordinator.daemon.service import Loop
+from coordinator.daemon.timeline import Timeline
 from metrics.exposition import Exposition
 from tests.support.waiting import Clock
+from tidegate.model.status import Status
 
 
 class FakeRounds:
     problem = None
     broken = False
+    status = Status()
 
     def run_round(self):
         if self.broken:
@@ -14,7 +17,7 @@ class FakeRounds:
 
 def test_health_follows_the_loops_progress_and_readiness_its_servers():
     rounds, clock = FakeRounds(), Clock()
-    loop = Loop(rounds, Exposition(), patience=30, clock=clock)
+    loop = Loop(rounds, Exposition(), Timeline(5), patience=30, clock=clock)
     assert (loop.health(), loop.readiness()) == (None, "The first round has not ended yet.")
 
     clock.now, rounds.problem = 100, "Kafka is away."

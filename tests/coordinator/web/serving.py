@@ -1,15 +1,17 @@
 """The real routes on a real socket, in front of a status that the test sets."""
 
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 import requests
 import yaml
 
+from coordinator.daemon.timeline import Timeline
 from coordinator.web.app import create_app
 from coordinator.web.backend import Backend
 from coordinator.web.listener import serving
 from coordinator.web.tokens import Keyring
 from metrics.exposition import Exposition
+from tests.support.waiting import wait_for
 from tidegate.installation import Installation
 from tidegate.model.status import Status
 
@@ -35,7 +37,7 @@ class Served:
     url = backend = problem = None
 
     def __init__(self, installation):
-        self.installation, self.status = installation, Status()
+        self.installation, self.status, self.timeline = installation, Status(), Timeline(5)
 
     def call(self, method, path, who=None, headers=None, **options):
         headers = ({"Authorization": f"Bearer {token_of(who)}"} if who else {}) | (headers or {})
@@ -46,6 +48,12 @@ class Served:
 
     def post(self, path, who=None, status=(200, 202), **body):
         return _checked(self.call("POST", path, who, json=body), status)
+
+    def ended(self, started, who=None):
+        """Polls a job as a client would, and gives its id."""
+        job = started["job"]["id"]
+        wait_for(lambda: self.get(f"/v1/jobs/{job}", who)["job"]["state"] not in ("queued", "running"), 120)
+        return job
 
 
 def _checked(reply, status):
@@ -59,8 +67,11 @@ def served(folder, *, tokens=False, daemon=None, **sections):
     (folder / "tidegate.yaml").write_text(yaml.safe_dump({"daemon": daemon, **sections}))
     own = Served(Installation.find(folder / "tidegate.yaml", folder / "home"))
     own.backend = Backend(
-        own.installation, Exposition(), lambda: own.status, lambda: None, lambda: own.problem
+        own.installation, Exposition(), own.timeline, lambda: own.status, lambda: None, lambda: own.problem
     )
     settings = own.installation.config.daemon
-    with serving(create_app(own.backend, Keyring(settings.tokens)), settings) as own.url:
+    with (
+        closing(own.backend),
+        serving(create_app(own.backend, Keyring(settings.tokens)), settings) as own.url,
+    ):
         yield own

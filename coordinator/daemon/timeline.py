@@ -1,0 +1,130 @@
+"""Each virtual cluster's last day, for the console's charts. Its memory is taken once and never grows."""
+
+import math
+import threading
+from array import array
+from collections import deque
+from dataclasses import dataclass
+
+from tidegate.model.codec import Time
+from tidegate.model.plan import Plan, Resize, VirtualClusterPlan
+
+POINTS = 360
+COARSE_STEPS = (60.0, 240.0)
+LONGEST_WINDOW = POINTS * COARSE_STEPS[-1]
+FIGURES = ("consumers", "running", "arrival_rate", "delay", "max_delay")
+CHANGES_IN_ALL, FEWEST_CHANGES, MOST_CHANGES = 5000, 10, 200
+LONGEST_REASON = 400
+_UNKNOWN = array("f", [math.nan] * len(FIGURES))
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    time: Time
+    before: int
+    after: int
+    code: str
+    text: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """The lists are of one length. Each figure is the highest in its step, or null if it was unknown."""
+
+    step: float
+    times: list[float]
+    """In seconds since 1970."""
+    consumers: list[float | None]
+    running: list[float | None]
+    arrival_rate: list[float | None]
+    delay: list[float | None]
+    max_delay: list[float | None]
+    changes: list[Change]
+
+
+class _Ring:
+    def __init__(self, step: float) -> None:
+        self.step, self._newest, self._cells = step, 0, _UNKNOWN * POINTS
+
+    def add(self, now: float, figures: list[float | None]) -> None:
+        slot = int(now // self.step)
+        # After a clock was set back, whatever lay ahead of it is dropped.
+        stale = range(self._newest + 1, slot + 1) if slot >= self._newest else range(slot, self._newest + 1)
+        for each in stale[-POINTS:]:
+            self._cells[self._place(each)] = _UNKNOWN
+        self._newest = slot
+        for cell, figure in enumerate(figures, self._place(slot).start):
+            if figure is not None and not self._cells[cell] >= figure:
+                self._cells[cell] = figure
+
+    def points(self, since: float) -> list[tuple[float, "array[float]"]]:
+        slots = range(max(int(since // self.step), self._newest - POINTS + 1), self._newest + 1)
+        found = ((slot * self.step, self._cells[self._place(slot)]) for slot in slots)
+        return [(time, figures) for time, figures in found if not math.isnan(figures[0])]
+
+    @staticmethod
+    def _place(slot: int) -> slice:
+        start = slot % POINTS * len(FIGURES)
+        return slice(start, start + len(FIGURES))
+
+
+class _Course:
+    def __init__(self, steps: list[float], began: float, changes: int) -> None:
+        self.rings, self.began = [_Ring(step) for step in steps], began
+        self.changes: deque[Change] = deque(maxlen=changes)
+        self._size: int | None = None
+        self._resize: Resize | None = None
+
+    def add(self, now: float, own: VirtualClusterPlan) -> None:
+        figures = [getattr(own, name) for name in FIGURES]
+        for ring in self.rings:
+            ring.add(now, figures)
+        # The plan's own note has the reasons even if this daemon did not see that very round.
+        resize = own.last_resize if own.last_resize != self._resize else None
+        if resize is None and self._size not in (None, own.consumers):
+            resize = Resize(now, self._size or 0, own.consumers, own.reasons)
+        if resize and not (self.changes and _is_same(self.changes[-1], resize)):
+            text = " ".join(each.text for each in resize.reasons)[:LONGEST_REASON]
+            code = resize.reasons[-1].code if resize.reasons else ""
+            self.changes.append(Change(resize.time, resize.before, resize.after, code, text))
+        self._size, self._resize = own.consumers, own.last_resize
+
+
+def _is_same(change: Change, resize: Resize) -> bool:
+    """Consul keeps times to the millisecond, so a deposed leader reads its own note back changed."""
+    return change.after == resize.after and abs(change.time - resize.time) < 0.002
+
+
+class Timeline:
+    def __init__(self, interval: float) -> None:
+        finest = max(interval, 1.0)
+        self._steps = [finest, *(step for step in COARSE_STEPS if step > finest)]
+        self._courses: dict[str, _Course] = {}
+        self._lock = threading.Lock()
+
+    def record(self, plan: Plan | None) -> None:
+        if plan is None:
+            return
+        share = CHANGES_IN_ALL // (len(plan.virtual_clusters) or 1)
+        changes = min(max(share, FEWEST_CHANGES), MOST_CHANGES)
+        with self._lock:
+            self._courses = {
+                name: self._courses.get(name) or _Course(self._steps, plan.time, changes)
+                for name in plan.virtual_clusters
+            }
+            for name, own in plan.virtual_clusters.items():
+                self._courses[name].add(plan.time, own)
+
+    def series(self, name: str, since: float, now: float) -> Series | None:
+        """In the finest steps that reach back so far."""
+        with self._lock:
+            if (course := self._courses.get(name)) is None:
+                return None
+            span = now - max(since, course.began)
+            ring = next((each for each in course.rings if each.step * POINTS >= span), course.rings[-1])
+            points, changes = ring.points(since), [each for each in course.changes if each.time >= since]
+        columns = {
+            figure: [None if math.isnan(own[number]) else round(own[number], 3) for _, own in points]
+            for number, figure in enumerate(FIGURES)
+        }
+        return Series(step=ring.step, times=[time for time, _ in points], changes=changes, **columns)

@@ -1,0 +1,113 @@
+"""Audits, and the events that they found missing."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import APIRouter, HTTPException, Query
+
+from coordinator.asking import audit_request
+from coordinator.views import audit as view
+from coordinator.web.access import Daemon, Who, needs, tenants_for
+from coordinator.web.forms import Csv, Form, JobId, Rows, Text, Texts, csv_file
+from coordinator.web.jobs import Followed, result_of, submit
+from coordinator.web.limits import MOST_CSV_ROWS, MOST_ROWS
+from tidegate.jobs.kinds import audit_job
+from tidegate.model.audit import Account, AuditReport, AuditSummary, Books, Missing, OpenCount
+from tidegate.model.codec import Time
+
+router = APIRouter(tags=["Audits"])
+
+
+class OfTenants(Form):
+    tenant: Texts = ()
+
+
+class MissingQuery(OfTenants):
+    limit: Rows = 100
+
+
+class NewAudit(OfTenants):
+    since: Text | None = None
+    dry_run: bool = False
+    """Repair nothing. What is missing is still noted in the ledger."""
+    restore: bool = False
+    approve: bool = False
+    write_off: bool = False
+
+
+@dataclass(frozen=True)
+class OpenEvents:
+    total: int
+    counts: list[OpenCount]
+    events: list[Missing]
+    """The newest first."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    since: Time
+    time: Time
+    books: Books
+    accounts: tuple[Account, ...]
+    repaired: int
+    findings: list[str]
+    notes: tuple[str, ...]
+    repair_job: int | None
+
+
+@router.get("/v1/audits", openapi_extra=needs("read"))
+def audits(daemon: Daemon) -> dict[str, AuditSummary]:
+    """The latest of each kind: `recent`, `daily` and `manual`."""
+    return daemon.status().audits
+
+
+@router.post("/v1/audits", openapi_extra=needs("operate", lane="ledger"), status_code=202)
+def start_audit(asked: NewAudit, daemon: Daemon, caller: Who) -> Followed:
+    """Start an audit as a job, with the options of `tidegate audit`. `approve` allows a large repair."""
+    options = asked.model_dump(exclude={"since", "tenant"})
+    request = audit_request(asked.since, asked.tenant, str, **options)
+    return submit(daemon, caller, lambda: audit_job(request, caller.name))
+
+
+@router.get("/v1/audits/{job_id}", openapi_extra=needs("read", lane="results"))
+def audit(job_id: JobId, daemon: Daemon, caller: Who) -> Report:
+    """That job's books, for each tenant and pipeline."""
+    own = result_of(daemon, caller, job_id, "audit", AuditReport, f"tidegate jobs show {job_id}")
+    return Report(
+        since=own.since,
+        time=own.time,
+        books=own.books,
+        accounts=own.accounts,
+        repaired=len(own.repaired),
+        findings=list(map(str, own.blame)),
+        notes=own.notes,
+        repair_job=own.repair_job,
+    )
+
+
+@router.get("/v1/missing", openapi_extra=needs("read", tenants=True, lane="ledger"))
+def missing(wanted: Annotated[MissingQuery, Query()], daemon: Daemon, caller: Who) -> OpenEvents:
+    """The events that audits found missing, and that are not yet back or written off."""
+    from tidegate.stores.open_events import open_counts, open_events
+
+    tenants = tenants_for(caller, wanted.tenant)
+    if not daemon.installation.has_ledger:
+        return OpenEvents(0, [], [])
+    counts = open_counts(daemon.database, tenants)
+    total = sum(each.events for each in counts)
+    return OpenEvents(total, counts[:MOST_ROWS], open_events(daemon.database, tenants, wanted.limit))
+
+
+@router.get("/v1/missing/csv", openapi_extra=needs("read", tenants=True, lane="results"), response_class=Csv)
+def missing_csv(wanted: Annotated[OfTenants, Query()], daemon: Daemon, caller: Who) -> Csv:
+    """The same for a spreadsheet."""
+    from tidegate.stores.open_events import open_events
+
+    tenants = tenants_for(caller, wanted.tenant)
+    found = open_events(daemon.database, tenants, MOST_CSV_ROWS + 1) if daemon.installation.has_ledger else []
+    if len(found) > MOST_CSV_ROWS:
+        raise HTTPException(
+            413,
+            f"That is over {MOST_CSV_ROWS:,} rows. Name a tenant, or use `tidegate audit --dry-run --csv`.",
+        )
+    return csv_file("missing.csv", view.CSV_COLUMNS, view.csv_rows(found))

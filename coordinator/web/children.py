@@ -1,0 +1,97 @@
+"""Child processes, for work that would leave Arrow, DuckDB or a JVM in the daemon."""
+
+import logging
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from coordinator.web.errands import Errand, RunJob, Task
+from coordinator.web.limits import ANSWERING_SECONDS, MOST_OWN_JOBS
+from tidegate.agent.warden import Warden, signal_group
+from tidegate.errors import ServiceError
+from tidegate.installation import Installation
+from tidegate.model.codec import encode
+
+log = logging.getLogger(__name__)
+
+CHUNK = 2**18
+
+
+class Children:
+    def __init__(self, installation: Installation) -> None:
+        self._installation, self._lock = installation, threading.Lock()
+        self._warden: Warden | None = None
+        self._jobs: set[int] = set()
+
+    def output_of(self, task: Task) -> Generator[bytes]:
+        """Closing this ends the child."""
+        with tempfile.TemporaryFile() as errors, self._running(task, subprocess.PIPE, errors) as child:
+            assert child.stdout is not None
+            limit = threading.Timer(ANSWERING_SECONDS, child.kill)
+            limit.daemon = True
+            limit.start()
+            try:
+                while chunk := child.stdout.read(CHUNK):
+                    yield chunk
+            finally:
+                limit.cancel()
+            if status := child.wait():
+                errors.seek(0)
+                said = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
+                raise ServiceError(said or f"The process that was reading ended with status {status}.")
+
+    def see_to(self, job: int) -> None:
+        """Have a child run the job, unless one does already or too many are at work."""
+        with self._lock:
+            if job in self._jobs or len(self._jobs) >= MOST_OWN_JOBS:
+                return
+            self._jobs.add(job)
+        threading.Thread(target=self._run_job, args=[job], name=f"job {job}", daemon=True).start()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._warden:
+                self._warden.close()
+            self._warden = None
+
+    def _run_job(self, job: int) -> None:
+        log.info("Job %d goes to no agent, so it runs beside the daemon.", job)
+        try:
+            with self._running(RunJob(job), subprocess.DEVNULL, None) as child:
+                child.wait()
+        finally:
+            self._jobs.discard(job)
+
+    @contextmanager
+    def _running(
+        self, task: Task, output: int, errors: IO[bytes] | None
+    ) -> Iterator[subprocess.Popen[bytes]]:
+        own = self._installation
+        assert own.config_file is not None
+        with subprocess.Popen(
+            [sys.executable, "-P", "-m", "coordinator.web.errand_runner"],
+            stdin=subprocess.PIPE,
+            stdout=output,
+            stderr=errors,
+            start_new_session=True,
+        ) as child:
+            assert child.stdin is not None
+            try:
+                with self._lock:
+                    warden = self._warden = self._warden or Warden()
+                    warden.guard(child.pid, 0)
+                with suppress(BrokenPipeError), child.stdin:
+                    child.stdin.write(
+                        encode(Errand(own.home, own.config_file, own.config_text, task)).encode()
+                    )
+                yield child
+            finally:
+                signal_group(child.pid, signal.SIGKILL)
+                with self._lock:
+                    if self._warden:
+                        self._warden.forget(child.pid)

@@ -1,0 +1,168 @@
+"""The fleet as it is, and as it was. All of it comes from the daemon's memory."""
+
+import time
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from coordinator.daemon.timeline import LONGEST_WINDOW, Series
+from coordinator.times import duration
+from coordinator.views.status import alerts_in, node_processes, node_state, pools_of_nodes
+from coordinator.web.access import Daemon, Who, needs
+from coordinator.web.forms import Form, Text
+from coordinator.web.limits import MOST_SERIES
+from tidegate.errors import InputError
+from tidegate.model.codec import Time
+from tidegate.model.overrides import Override
+from tidegate.model.plan import Move, Plan, PoolPlan, Reason, VirtualClusterPlan, WorkerPoolPlan
+from tidegate.model.status import Status
+from tidegate.model.units import say_duration
+
+router = APIRouter(tags=["Fleet"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class VirtualCluster:
+    name: str
+    tenants: tuple[str, ...]
+    delay: float | None
+    max_delay: float
+    plan: VirtualClusterPlan | None
+    """Null for a tenant's token, as its figures and sentences are about the neighbours too."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Node:
+    name: str
+    pool: str | None
+    zone: str | None
+    state: str
+    problem: str | None
+    units: int
+    units_used: int
+    cpu: float
+    memory: float
+    processes: dict[str, int]
+
+
+@dataclass(frozen=True)
+class Alert:
+    subject: str | None
+    """Null for the region."""
+    code: str
+    text: str
+    command: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fleet:
+    now: Time
+    planned: Time | None
+    """When the plan that these figures are from was made."""
+    interval: float
+    region: str | None
+    dry_run: bool
+    virtual_clusters: list[VirtualCluster]
+    leader: str | None = None
+    problem: str | None = None
+    """Why this daemon is not ready."""
+    alerts: tuple[Alert, ...] = ()
+    nodes: tuple[Node, ...] = ()
+    pools: dict[str, PoolPlan] | None = None
+    worker_pools: dict[str, WorkerPoolPlan] | None = None
+    overrides: tuple[Override, ...] = ()
+    moves: tuple[Move, ...] = ()
+
+
+class SeriesQuery(Form):
+    name: Annotated[list[Text], Field(min_length=1, max_length=MOST_SERIES)]
+    """A virtual cluster. One that is not known is left out of the reply."""
+    window: Text = "15m"
+    """How far back, up to 24h."""
+
+
+@router.get("/v1/fleet", openapi_extra=needs("read", tenants=True))
+def fleet(daemon: Daemon, caller: Who) -> Fleet:
+    """Virtual clusters, nodes, pools, orders and alerts. A tenant sees only the delay and goal of its own."""
+    status = daemon.status()
+    plan = status.plan or Plan(time=0)
+    shared = Fleet(
+        now=time.time(),
+        planned=status.plan.time if status.plan else None,
+        interval=daemon.config.daemon.interval,
+        region=daemon.config.region,
+        dry_run=status.dry_run,
+        virtual_clusters=_virtual_clusters(plan, caller.tenant),
+    )
+    if caller.tenant:
+        return shared
+    return replace(
+        shared,
+        leader=status.leader,
+        problem=daemon.health() or daemon.readiness(),
+        alerts=tuple(_alert(*each) for each in alerts_in(plan, status.alerts)),
+        nodes=_nodes(status),
+        pools=plan.pools,
+        worker_pools=plan.worker_pools,
+        overrides=plan.overrides,
+        moves=plan.moves,
+    )
+
+
+@router.get("/v1/series", openapi_extra=needs("read", tenants=True))
+def series(wanted: Annotated[SeriesQuery, Query()], daemon: Daemon, caller: Who) -> dict[str, Series]:
+    """Load, delay and size over time, with the reason at each change. A tenant gets only delay and goal."""
+    if (window := duration("window", wanted.window)) > LONGEST_WINDOW:
+        raise InputError(f"window: the daemon remembers at most {say_duration(LONGEST_WINDOW)}.")
+    now, plan = time.time(), daemon.status().plan or Plan(time=0)
+    names = [name for name in wanted.name if _may_see(plan, name, caller.tenant)]
+    found = {name: own for name in names if (own := daemon.timeline.series(name, now - window, now))}
+    return {name: _only_delay(own) for name, own in found.items()} if caller.tenant else found
+
+
+def _may_see(plan: Plan, name: str, tenant: str | None) -> bool:
+    return tenant is None or tenant in plan.tenants.get(name, ())
+
+
+def _virtual_clusters(plan: Plan, tenant: str | None) -> list[VirtualCluster]:
+    return [
+        VirtualCluster(
+            name=name,
+            tenants=(tenant,) if tenant else plan.tenants.get(name, ()),
+            delay=own.delay,
+            max_delay=own.max_delay,
+            plan=None if tenant else own,
+        )
+        for name, own in plan.virtual_clusters.items()
+        if _may_see(plan, name, tenant)
+    ]
+
+
+def _only_delay(own: Series) -> Series:
+    hidden: list[float | None] = [None] * len(own.times)
+    return replace(own, consumers=hidden, running=hidden, arrival_rate=hidden, changes=[])
+
+
+def _alert(subject: str | None, alert: Reason) -> Alert:
+    return Alert(subject, alert.code, alert.text, alert.command)
+
+
+def _nodes(status: Status) -> tuple[Node, ...]:
+    pools = pools_of_nodes(status.plan)
+    return tuple(
+        Node(
+            name=name,
+            pool=pools.get(name),
+            zone=own.zone,
+            state=node_state(name, own, status.plan),
+            problem=own.problem or own.recorder.problem,
+            units=own.units,
+            units_used=own.units_used,
+            cpu=own.cpu,
+            memory=own.memory,
+            processes={what: count for what, count in node_processes(own).items() if count},
+        )
+        for name, own in status.nodes.items()
+    )

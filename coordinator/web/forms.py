@@ -1,0 +1,34 @@
+"""What the routes' requests and replies have in common."""
+
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+from fastapi import Path, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from coordinator.views.spreadsheet import csv_bytes
+from coordinator.web.limits import LONGEST_TEXT, MOST_ROWS, MOST_VALUES
+
+Text = Annotated[str, Field(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
+Texts = Annotated[tuple[Text, ...], Field(max_length=MOST_VALUES)]
+Rows = Annotated[int, Field(ge=1, le=MOST_ROWS)]
+JobId = Annotated[int, Path(ge=0, le=2**63 - 1)]
+
+
+class Form(BaseModel):
+    """A misspelt filter is refused. Ignoring it would widen a discard."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
+
+
+class Csv(Response):
+    media_type = "text/csv"
+
+
+def attachment(name: str) -> dict[str, Any]:
+    """`name` never holds a user's text."""
+    return {"Content-Disposition": f'attachment; filename="{name}"'}
+
+
+def csv_file(name: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Csv:
+    return Csv(csv_bytes(columns, rows), headers=attachment(name))

@@ -1,0 +1,180 @@
+"""Parked events: listing, reading, replaying and discarding them."""
+
+import logging
+import time
+from collections.abc import Generator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+from starlette.types import Receive, Scope, Send
+
+from coordinator.asking import parked_selection
+from coordinator.web.access import Daemon, Who, needs, tenants_for
+from coordinator.web.errands import CopyParked, ShowParked
+from coordinator.web.forms import Form, JobId, Rows, Text, Texts, attachment
+from coordinator.web.jobs import Followed, result_of, submit
+from coordinator.web.limits import MOST_EVENTS
+from coordinator.web.tokens import Caller
+from tidegate.jobs.kinds import replay_job
+from tidegate.model.codec import adapter
+from tidegate.model.parked import ParkedGroup, Selection
+from tidegate.model.preview import Preview
+
+log = logging.getLogger(__name__)
+router = APIRouter(tags=["Parked events"])
+
+READS_FILES = needs("read", tenants=True, lane="parked files")
+CHANGES = needs("operate", tenants=True, lane="ledger")
+FileId = Annotated[int, Field(ge=0, le=2**62)]
+
+
+class Filters(Form):
+    tenant: Texts = ()
+    pipeline: Texts = ()
+    event_name: Texts = ()
+    stage: Texts = ()
+    error_type: Texts = ()
+    since: Text | None = None
+    until: Text | None = None
+
+
+class GroupQuery(Filters):
+    limit: Rows = 100
+
+
+class EventQuery(Filters):
+    limit: Annotated[int, Field(ge=1, le=MOST_EVENTS)] = 10
+
+
+class Download(Filters):
+    original: bool = False
+    """Only each event's own bytes."""
+
+
+class Replay(Filters):
+    all: bool = False
+    """Needed if there is no filter."""
+    up_to_id: FileId | None = None
+    rate: Annotated[float, Field(ge=0.001, le=1e9)] | None = None
+    """At most so many events a second."""
+
+
+class Discard(Filters):
+    all: bool = False
+    up_to_id: FileId
+    """From the list that was looked at, so that nothing is discarded unseen."""
+
+
+@dataclass(frozen=True)
+class Groups:
+    groups: list[ParkedGroup]
+    events: int
+    """All that match, also in groups beyond the limit."""
+    up_to_id: int
+    """Give this to a discard or a replay, and it leaves alone what was parked since."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ParkedEvent:
+    id: str | None
+    tenant: str
+    pipeline: str
+    event_name: str | None
+    stage: str
+    error_type: str
+    error: str | None
+    attempts: int
+    topic: str
+    partition: int
+    offset: int
+    received: str | None
+    key: str | None
+    key_base64: str | None
+    value: str | None
+    value_base64: str | None
+    cut: list[str]
+    """The fields that were too long, and are only their start here. A download has them whole."""
+
+
+@dataclass(frozen=True)
+class Discarded:
+    discarded: int
+    held: int
+    """Those that were left, as a job is replaying them."""
+
+
+class JsonLines(StreamingResponse):
+    """However the request ends, its child process does too."""
+
+    media_type = "application/x-ndjson"
+
+    def __init__(self, chunks: Generator[bytes], status_code: int = 200) -> None:
+        self._chunks = chunks
+        first = next(chunks, b"")  # an early failure still gets a status and a sentence
+        super().__init__(chain([first], chunks), status_code, attachment("parked.jsonl"))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with closing(self._chunks):
+            await super().__call__(scope, receive, send)
+
+
+@router.get("/v1/parked", openapi_extra=needs("read", tenants=True, lane="ledger"))
+def groups(wanted: Annotated[GroupQuery, Query()], daemon: Daemon, caller: Who) -> Groups:
+    """Parked events by group, the largest first."""
+    selection = _selection(wanted, caller)
+    if not daemon.installation.has_ledger:
+        return Groups([], 0, 0)
+    events, fixed = daemon.parked.count(selection)
+    return Groups(daemon.parked.groups(fixed, wanted.limit), events, fixed.up_to_id or 0)
+
+
+@router.get("/v1/parked/events", openapi_extra=READS_FILES)
+def events(wanted: Annotated[EventQuery, Query()], daemon: Daemon, caller: Who) -> list[ParkedEvent]:
+    """The first events, each with its error and its content."""
+    lines = b"".join(daemon.children.output_of(ShowParked(_selection(wanted, caller), wanted.limit)))
+    return [adapter(ParkedEvent).validate_json(line) for line in lines.splitlines()]
+
+
+@router.get("/v1/parked/download", openapi_extra=READS_FILES, response_class=JsonLines)
+def download(wanted: Annotated[Download, Query()], daemon: Daemon, caller: Who) -> JsonLines:
+    """All of them as JSON Lines. They stay parked. If it fails midway, the connection is cut."""
+    return JsonLines(daemon.children.output_of(CopyParked(_selection(wanted, caller), wanted.original)))
+
+
+@router.post("/v1/parked/previews", openapi_extra=CHANGES, status_code=202)
+def start_preview(wanted: Filters, daemon: Daemon, caller: Who) -> Followed:
+    """Start a job that finds how many would pass now. It changes nothing."""
+    job = replace(replay_job(_selection(wanted, caller), caller.name), kind="preview", most_attempts=1)
+    return submit(daemon, caller, lambda: job)
+
+
+@router.get("/v1/parked/previews/{job_id}", openapi_extra=needs("read", tenants=True, lane="results"))
+def preview(job_id: JobId, daemon: Daemon, caller: Who) -> Preview:
+    """What that job found."""
+    return result_of(daemon, caller, job_id, "preview", Preview, "tidegate parked replay --preview")
+
+
+@router.post("/v1/parked/replay", openapi_extra=CHANGES, status_code=202)
+def replay(wanted: Replay, daemon: Daemon, caller: Who) -> Followed:
+    """Start a job that sends them through their pipeline again. Its result is the balance."""
+    selection = replace(_selection(wanted, caller, whole_allowed=wanted.all), up_to_id=wanted.up_to_id)
+    return submit(daemon, caller, lambda: replay_job(selection, caller.name, rate=wanted.rate))
+
+
+@router.post("/v1/parked/discard", openapi_extra=CHANGES)
+def discard(wanted: Discard, daemon: Daemon, caller: Who) -> Discarded:
+    """Give up on them, for good."""
+    selection = replace(_selection(wanted, caller, whole_allowed=wanted.all), up_to_id=wanted.up_to_id)
+    discarded = daemon.parked.discard(selection, caller.name, time.time())
+    log.info("%s discarded %d parked events.", caller.name, discarded)
+    return Discarded(discarded, held=daemon.parked.count(selection)[0])
+
+
+def _selection(wanted: Filters, caller: Caller, *, whole_allowed: bool = True) -> Selection:
+    selection = parked_selection(dict(wanted), str, whole_allowed=whole_allowed)
+    return replace(selection, tenant=tenants_for(caller, selection.tenant))

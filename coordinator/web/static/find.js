@@ -1,0 +1,112 @@
+// Find an event: paste ids, watch the search, and read each trail.
+
+import { download, get, post } from "./api.js";
+import { h } from "./dom.js";
+import { followJob } from "./jobs.js";
+import { go } from "./page.js";
+import { button, choice, empty, field, heading, notice, pager, pill, sentence, submitted, toneOf } from "./parts.js";
+import { clock, duration, epoch, number, spaced, stamp, sum } from "./words.js";
+
+const [ON_A_PAGE, OPEN_UP_TO, TRACES_SHOWN] = [50, 5, 200];
+let asked = {}; // kept while the reader looks at other views, and out of the address
+
+export async function search(values) {
+  asked = values;
+  const list = (text) => text?.split(",").map((each) => each.trim()).filter(Boolean);
+  const lists = { tenant: list(values.tenant), table: list(values.table), column: list(values.column) };
+  go("find", { job: (await post("trails", { ...values, ...lists })).job.id });
+}
+
+export function findView(page) {
+  let [verdict, offset, error, busy] = ["", 0, null, false];
+  const result = followJob(page, (job) => get(`trails/${job.id}`, { verdict, offset, limit: ON_A_PAGE }), (found, job, reload) => {
+    const total = sum(Object.values(found.verdicts));
+    const turn = (newVerdict, newOffset) => {
+      [verdict, offset] = [newVerdict, newOffset];
+      return reload();
+    };
+    const counts = Object.entries(found.verdicts).map(([code, ids]) => [code, `${number(ids)} ${spaced(code)}`]);
+    return [
+      h("div.heading",
+        choice("Verdict", [["", `All ${number(total)}`], ...counts], verdict, (to) => turn(to, 0)),
+        button("Download CSV", () => download(`trails/${job.id}/csv`))),
+      h("div.stack", found.notes.map((each) => notice("warn", sentence(each)))),
+      h("div.stack.tight", found.trails.map((each) => trail(each, found.trails.length <= OPEN_UP_TO))),
+      pager(offset, ON_A_PAGE, found.verdicts[verdict] ?? total, (to) => turn(verdict, to)),
+    ];
+  });
+  const onsubmit = submitted(async (values) => {
+    [busy, error] = [true, null];
+    page.draw();
+    await search(values).catch((failure) => (error = failure));
+    busy = false;
+    page.draw();
+  });
+  const onkeydown = (event) => {
+    if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) event.target.form.requestSubmit();
+  };
+  const optional = (label, name, placeholder) => field(label, name, { value: asked[name], placeholder });
+
+  return () => [
+    heading("Find an event", "Paste ids, positions as TOPIC:PARTITION:OFFSET, or a CSV export."),
+    h("form.panel.inset.stack", { onsubmit },
+      h("label.field", h("span", "Ids, one on each line"),
+        h("textarea", { name: "text", rows: 4, required: true, spellcheck: "false", onkeydown }, asked.text)),
+      h("div.filters",
+        !page.session.tenant && optional("Tenant", "tenant", "Any"),
+        optional("Table or event name", "table", "Any"),
+        optional("Since", "since", "2h or 2026-01-05T10:00"),
+        optional("Until", "until", "Now"),
+        optional("CSV column", "column", "Found by its name"),
+        h("button.primary", { disabled: busy, title: "Ctrl+Enter" }, "Find")),
+      error && notice("bad", sentence(error.message))),
+    result() ?? empty("Every event can be accounted for", "Its trail shows each stage that it passed, and what became of it."),
+  ];
+}
+
+function trail({ id, verdict, events, traces }, open) {
+  const others = events.length > 1 && h("ul.verdicts", events.slice(-TRACES_SHOWN).map((each) =>
+    h("li", pill(each.code), h("code", each.position), sentence(each.text))));
+  const meanwhile = events.flatMap((each) => each.coordinator).slice(0, TRACES_SHOWN);
+  const shown = traces.slice(-TRACES_SHOWN);
+  return h("details.panel.trail", { "data-key": `${open} ${id}`, open: open && traces.length > 0 },
+    h("summary", h("b.id", id), pill(verdict.code), verdict.late_by != null && pill("late", "bad"), sentence(verdict.text)),
+    h("div.inset.stack",
+      others,
+      traces.length > shown.length && h("p", `These are the last ${TRACES_SHOWN} of ${number(traces.length)} traces.`),
+      shown.length ? h("ol.timeline", arrival(shown[0]), shown.map((each, at) => step(each, shown[at - 1]))) : h("p", "It has no trace."),
+      meanwhile.length > 0 && h("div", h("h3", "What the coordinator did meanwhile"), h("ul.meanwhile", meanwhile.map((each) => h("li", each))))));
+}
+
+const positionOf = (trace) => trace.offset != null && `${trace.topic}:${trace.partition}:${trace.offset}`;
+const moment = (time, withDate) => h("time", { datetime: time }, withDate ? stamp(time).slice(0, 11) : "", clock(time, 12));
+const facts = (named) => h("dl.facts", Object.entries(named).filter(([, value]) => value).map(([name, value]) => h("div", h("dt", name), h("dd", value))));
+const arrives = (trace) => trace.received && epoch(trace.received) <= epoch(trace.time);
+
+function arrival(first) {
+  return arrives(first) && h("li.plain", moment(first.received, true), h("div", h("b", "received")));
+}
+
+/** It names only what differs from the step before. */
+function step(trace, before) {
+  const changed = (read) => read(trace) !== (before && read(before)) && read(trace);
+  const since = before?.time ?? (arrives(trace) && trace.received);
+  const gap = since ? epoch(trace.time) - epoch(since) : 0;
+  const newDay = !since || since.slice(0, 10) !== trace.time.slice(0, 10);
+  return h("li", { class: trace.error_type && toneOf(trace.outcome) === "plain" ? "warn" : toneOf(trace.outcome) },
+    moment(trace.time, newDay),
+    h("div",
+      h("b", trace.stage),
+      trace.outcome === "passed" ? h("small", "passed") : pill(trace.outcome),
+      gap >= 0.001 && h("small", `after ${gap < 1 ? `${Math.round(1000 * gap)}ms` : duration(gap)}`),
+      facts({
+        ...trace.context,
+        error: trace.error_type,
+        attempt: trace.attempt > 1 && changed((each) => each.attempt),
+        position: changed(positionOf),
+        tenant: changed((each) => each.tenant),
+        node: changed((each) => each.node),
+        table: changed((each) => each.table_name),
+        detail: trace.detail,
+      })));
+}

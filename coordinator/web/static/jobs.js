@@ -1,0 +1,88 @@
+// The list of jobs, and following one to its result.
+
+import { get, post } from "./api.js";
+import { h } from "./dom.js";
+import { address, go } from "./page.js";
+import { ask, button, choice, empty, heading, loaded, meter, notice, panel, pill, sentence, table, when } from "./parts.js";
+import { number, spaced } from "./words.js";
+
+const VIEW_OF = { trace: "find", preview: "parked", replay: "parked", audit: "audits" };
+const hasEnded = (job) => !["queued", "running"].includes(job.state);
+
+/**
+ * Follows the job that the address names, and gives what draws it, or null if there is none.
+ * Once it is done, `load(job)` fetches its result, and `render(result, job, reload)` draws that.
+ */
+export function followJob(page, load, render) {
+  const id = page.query.get("job");
+  if (!/^\d+$/.test(id ?? "")) return () => null;
+  const source = page.watch(() => get(`jobs/${id}`), (data) => (data && hasEnded(data.job) ? null : 0.7));
+  let result;
+  return () => loaded(source, ({ job, needs_agent: needsAgent }) => {
+    if (job.state !== "done") return progress(page, job, needsAgent, source.reload);
+    result ??= page.watch(() => load(job));
+    return loaded(result, (data) => render(data, job, result.reload));
+  });
+}
+
+function progress(page, job, needsAgent, reload) {
+  const figures = job.total ? `${number(job.done)} of ${number(job.total)}` : "";
+  const bar = h("progress.wide", { "aria-label": "Progress", max: job.total, value: job.total ? job.done : null });
+  return panel(`Job ${job.id}: ${spaced(job.kind)}`, [h("small", figures), pill(job.state), action(page, job, reload)],
+    h("div.stack.inset",
+      !hasEnded(job) && !needsAgent && bar,
+      needsAgent && notice("warn", sentence(
+        "No agent with this config is taking jobs, so this one waits. " +
+        `Start \`tidegate agent\`, or do it from a terminal with \`tidegate jobs retry ${job.id}\`.`)),
+      job.error && notice("bad", sentence(job.error)),
+      job.state === "cancelled" && h("p", "It was cancelled. What it had committed stays.")));
+}
+
+function action(page, job, reload) {
+  const run = (verb) => () => post(`jobs/${job.id}/${verb}`).then(reload);
+  const small = { class: "small" };
+  if (!page.mayOperate || job.state === "done") return null;
+  if (hasEnded(job)) return button("Retry", run("retry"), small);
+  if (job.recurrence && job.state === "queued") return button("Run now", run("retry"), small);
+  const text = job.recurrence ? "It then rests until someone retries it." : "What it has committed stays.";
+  return button("Stop", () => ask({ title: `Stop job ${job.id}`, text, verb: "Stop", danger: true, run: run("cancel") }), small);
+}
+
+export function jobsView(page) {
+  const state = page.query.get("state") ?? "";
+  const source = page.watch(() => get("jobs", { state, limit: 100 }), () => 3);
+  const states = [["", "All"], ["running", "Running"], ["queued", "Queued"], ["failed", "Failed"]];
+  const title = ({ id, kind }) => {
+    const text = `${id} ${spaced(kind)}`;
+    return kind in VIEW_OF ? h("a", { href: address(VIEW_OF[kind], { job: id }) }, text) : text;
+  };
+  const first = [
+    ["Job", (each) => h("b", title(each))],
+    ["State", (each) => [pill(each.state), each.error && h("small.problem", each.error)]],
+  ];
+  const last = [">", (each) => action(page, each, source.reload)];
+  const done = ({ done: part, total }) => (total ? meter(part / total, `${number(part)} of ${number(total)}`) : "–");
+
+  return () => [
+    heading("Jobs", "Background work: searches, replays, audits and upkeep.", choice("State", states, state, (to) => go("jobs", { state: to }))),
+    loaded(source, ({ jobs, agent }) => {
+      const [once, recurring] = [jobs.filter((each) => !each.recurrence), jobs.filter((each) => each.recurrence)];
+      return [
+        !agent && notice("warn", sentence(
+          "No agent with this config is taking jobs. Searches and previews run beside the daemon. " +
+          "Replays, audits and upkeep wait for `tidegate agent`.")),
+        panel("Asked for", null, once.length
+          ? table([...first, ["Done", done], ["By", (each) => each.author], ["Asked", (each) => when(each.created_at)],
+              ["Worker", (each) => each.worker ?? "–"], last], once)
+          : empty("There are no such jobs")),
+        recurring.length > 0 && panel("Recurring", null, table([
+          ...first,
+          ["Runs", (each) => h("code", each.recurrence)],
+          ["Last ended", (each) => when(each.ended_at) ?? "–"],
+          ["Next", (each) => (each.state === "queued" ? when(each.run_at) : "–")],
+          last,
+        ], recurring)),
+      ];
+    }),
+  ];
+}

@@ -1,0 +1,125 @@
+// Signing in, the top bar, and which view the address names.
+
+import { get, token } from "./api.js";
+import { auditsView } from "./audits.js";
+import { h, show } from "./dom.js";
+import { findView } from "./find.js";
+import { clusterView, fleetView } from "./fleet.js";
+import { jobsView } from "./jobs.js";
+import { onCallView } from "./orders.js";
+import { Page, address } from "./page.js";
+import { parkedView } from "./parked.js";
+import { button, empty, field, notice, submitted } from "./parts.js";
+import { epoch, now, relative, setNow } from "./words.js";
+
+const VIEWS = new Map([
+  ["", { title: "Fleet", open: fleetView }],
+  ["cluster", { title: "Fleet", open: clusterView, under: "" }],
+  ["find", { title: "Find an event", open: findView }],
+  ["parked", { title: "Parked", open: parkedView }],
+  ["audits", { title: "Audits", open: auditsView }],
+  ["jobs", { title: "Jobs", open: jobsView }],
+  ["on-call", { title: "On call", open: onCallView, notForTenants: true }],
+]);
+const NOWHERE = { title: "Not found", open: () => () => empty("There is no such view") };
+const hasTokens = document.documentElement.dataset.tokens === "yes";
+const [main, tabs, standing] = ["view", "tabs", "standing"].map((id) => document.getElementById(id));
+let shell, page, render, tab;
+let drawing = false;
+
+function draw() {
+  if (drawing) return;
+  drawing = true;
+  requestAnimationFrame(() => {
+    drawing = false;
+    if (!shell) return;
+    show(tabs, [...VIEWS].filter(([, view]) => view.under === undefined && isOffered(view)).map(tabOf));
+    show(standing, standingOf(shell.fleet), who(shell.session));
+    show(main, render());
+  });
+}
+
+const isOffered = (view) => view && !(view.notForTenants && shell.session.tenant);
+
+function tabOf([path, { title }]) {
+  const fleet = shell.fleet.data;
+  const badge = { "": fleet?.alerts.length, "on-call": fleet?.overrides.length }[path];
+  const noun = path ? "Orders in force" : "Alerts";
+  return h("a", { href: address(path), "aria-current": path === tab && "page" },
+    title, badge > 0 && h("span.badge", { class: path ? "info" : "warn", title: noun }, badge));
+}
+
+function standingOf({ data: fleet, error }) {
+  if (error) return h("span.pulse.bad", "Not connected");
+  if (!fleet) return null;
+  const stale = !fleet.planned || now() - epoch(fleet.planned) > 3 * fleet.interval + 30;
+  const words = !fleet.planned ? "No plan yet" : stale ? `Last plan ${relative(fleet.planned)}` : fleet.dry_run ? "Dry run" : "Live";
+  return h("span.pulse", { class: stale ? "warn" : "good", title: fleet.leader && `The leader is ${fleet.leader}` },
+    fleet.region ? `${fleet.region} · ${words}` : words);
+}
+
+function who({ name, role, tenant }) {
+  const rights = [role === "read" && "read only", tenant && `tenant ${tenant}`].filter(Boolean).join(", ");
+  const signOut = () => {
+    token.forget();
+    location.reload();
+  };
+  return hasTokens && [h("span", h("b", name), rights && ` (${rights})`), button("Sign out", signOut, { class: "small" })];
+}
+
+function navigate() {
+  if (!shell) return;
+  const [, path, query] = location.hash.match(/^#?\/?([^?]*)\??(.*)$/);
+  const view = isOffered(VIEWS.get(path)) ? VIEWS.get(path) : NOWHERE;
+  if (page) main.focus({ preventScroll: true });
+  if (tab !== (view.under ?? path) || view.under !== undefined) scrollTo(0, 0);
+  page?.close();
+  page = new Page({ session: shell.session, fleet: shell.fleet, draw }, new URLSearchParams(query));
+  [render, tab, document.title] = [view.open(page), view.under ?? path, `${view.title} · tidegate`];
+  main.replaceChildren();
+  draw();
+}
+
+function leave(...content) {
+  [shell, page].forEach((each) => each?.close());
+  shell = page = null;
+  document.querySelector("dialog")?.close();
+  [tabs, standing, main].forEach((each) => each.replaceChildren());
+  show(main, content);
+}
+
+function askForToken(problem) {
+  token.forget();
+  const onsubmit = submitted((values) => {
+    token.set(values.token.trim());
+    enter();
+  });
+  const hint = "One of daemon.tokens. It is kept until this tab closes.";
+  leave(h("form.panel.inset.stack.sign-in", { onsubmit },
+    h("h1", "Sign in"),
+    field("Token", "token", { type: "password", required: true, pattern: "\\s*[!-~]+\\s*", hint }),
+    problem && notice("bad", problem),
+    h("button.primary", "Sign in")));
+  main.querySelector("input").focus();
+}
+
+async function enter() {
+  if (hasTokens && !token.get()) return askForToken();
+  try {
+    shell = new Page({ session: await get("session"), draw });
+  } catch (error) {
+    if (!hasTokens || token.get()) leave(notice("bad", error.message, button("Try again", enter)));
+    return;
+  }
+  const load = async () => {
+    const fleet = await get("fleet");
+    setNow(fleet.now);
+    return fleet;
+  };
+  shell.fleet = shell.watch(load, (fleet) => Math.min(Math.max(fleet?.interval ?? 0, 2), 10));
+  navigate();
+}
+
+addEventListener("hashchange", navigate);
+addEventListener("refused", ({ detail }) => token.get() && askForToken(detail));
+enter();

@@ -1,0 +1,57 @@
+// A view's life: its address, the data that it keeps fresh, and redrawing.
+
+import { queryOf } from "./api.js";
+
+export const address = (path, query = {}) => `#/${path}${queryOf(query)}`;
+
+export function go(path, query) {
+  if (location.hash === address(path, query)) dispatchEvent(new Event("hashchange"));
+  else location.hash = address(path, query);
+}
+
+export class Page {
+  #closed = false;
+
+  /** `shared` has `session`, `fleet` and `draw`. */
+  constructor(shared, query = new URLSearchParams()) {
+    Object.assign(this, shared, { query });
+  }
+
+  get mayOperate() {
+    return this.session.role === "operate";
+  }
+
+  /** Orders and audits reach beyond any one tenant. */
+  get mayOrder() {
+    return this.mayOperate && !this.session.tenant;
+  }
+
+  /**
+   * Gives `{data, error, reload}`, and loads again after `seconds(data)` unless that is null.
+   * The last data stays through an error. A tab that is out of sight asks for nothing.
+   */
+  watch(load, seconds = () => null) {
+    let timer;
+    let latest = 0;
+    const again = () => (document.hidden ? (timer = setTimeout(again, 500)) : source.reload());
+    const source = {
+      reload: async () => {
+        const turn = ++latest;
+        clearTimeout(timer);
+        if (this.#closed) return;
+        const outcome = await load().then((data) => ({ data, error: null }), (error) => ({ error }));
+        if (this.#closed || turn !== latest) return;
+        Object.assign(source, outcome);
+        const wait = seconds(source.data);
+        if (wait != null) timer = setTimeout(again, 1000 * (source.error ? Math.max(wait, 3) : wait));
+        this.draw();
+      },
+    };
+    queueMicrotask(source.reload);
+    return source;
+  }
+
+  close() {
+    this.#closed = true;
+  }
+}

@@ -1,0 +1,124 @@
+// Parked events. Every action is on what the filters match.
+
+import { download, get, post } from "./api.js";
+import { h } from "./dom.js";
+import { search } from "./find.js";
+import { followJob } from "./jobs.js";
+import { address, go } from "./page.js";
+import { ask, button, empty, field, figure, heading, loaded, panel, pill, submitted, table, toast, when } from "./parts.js";
+import { bytes, count, number, spaced } from "./words.js";
+
+const CAUSE = ["tenant", "pipeline", "event_name", "stage", "error_type"];
+const STAGES = ["ingestion", "transformation", "mapping", "destination"];
+const EVENTS_SHOWN = 20;
+
+export function parkedView(page) {
+  const given = [...CAUSE, "since", "until"].filter((name) => page.query.get(name));
+  const filters = Object.fromEntries(given.map((name) => [name, page.query.get(name)]));
+  const body = Object.fromEntries(given.map((name) => [name, CAUSE.includes(name) ? [filters[name]] : filters[name]]));
+  const groups = page.watch(() => get("parked", filters), () => 5);
+  const events = page.query.has("look") && page.watch(() => get("parked/events", { ...filters, limit: EVENTS_SHOWN }));
+  const job = followJob(page, async (own) => {
+    groups.reload();
+    return own.kind === "preview" ? get(`parked/previews/${own.id}`) : { balance: own.result, failures: [] };
+  }, outcome);
+  const start = async (path, more) => go("parked", { ...filters, job: (await post(path, { ...body, ...more })).job.id });
+  const scope = given.length ? given.map((name) => `${spaced(name)} ${filters[name]}`).join(", ") : "everything that is parked";
+
+  const save = () => ask({
+    title: "Download", text: "As JSON Lines. The events stay parked.", verb: "Download",
+    fields: [field("Each line holds", "original", { options: [["", "The event with its error"], ["true", "Only the event's own bytes"]] })],
+    run: (values) => download("parked/download", { ...filters, ...values }),
+  });
+  const replay = (seen) => ask({
+    title: `Replay ${count(seen.events, "event")}`, verb: "Replay",
+    text: `This takes ${scope}. What fails again is parked again.`,
+    fields: [field("At most so many a second", "rate", { type: "number", min: 0.001, step: "any", placeholder: "No limit" })],
+    run: (values) => start("parked/replay", { ...values, all: true, up_to_id: seen.up_to_id }),
+  });
+  const discard = (seen) => ask({
+    title: `Discard ${count(seen.events, "event")}?`, verb: "Discard", danger: true,
+    text: `This takes ${scope}. They can then never be replayed.`,
+    async run() {
+      const { discarded, held } = await post("parked/discard", { ...body, all: true, up_to_id: seen.up_to_id });
+      const left = held ? ` A job is replaying ${number(held)} more, so those were left.` : "";
+      toast(`Discarded ${count(discarded, "event")}.${left}`, held ? "warn" : "good");
+      go("parked", filters);
+    },
+  });
+  const actions = (seen) => [
+    button("Download", save),
+    page.mayOperate && [
+      button("Preview", () => start("parked/previews"), { title: "Find how many would pass now, and change nothing" }),
+      button("Replay", () => replay(seen), { class: "primary" }),
+      button("Discard", () => discard(seen), { class: "wary" }),
+    ],
+  ];
+  const filter = (label, name, placeholder = "Any") => field(label, name, { value: filters[name], placeholder });
+
+  return () => [
+    heading("Parked events", "Each failed, and is kept with its original bytes until it is replayed or discarded."),
+    h("form.panel.inset.filters", { onsubmit: submitted((values) => go("parked", values)) },
+      !page.session.tenant && filter("Tenant", "tenant"),
+      filter("Pipeline", "pipeline"),
+      filter("Event name", "event_name"),
+      field("Stage", "stage", { value: filters.stage, options: [["", "Any"], ...STAGES.map((each) => [each, each])] }),
+      filter("Error type", "error_type"),
+      filter("Since", "since", "Such as 2h"),
+      filter("Until", "until", "Now"),
+      h("div.tools", h("button", "Filter"), given.length > 0 && h("a", { href: address("parked") }, "Clear"))),
+    job(),
+    loaded(groups, (seen) => seen.events
+      ? panel(count(seen.events, "event"), actions(seen), groupTable(seen, filters))
+      : h("div.panel", given.length ? empty("Nothing that is parked matches") : empty("Nothing is parked", "Events that fail will wait here."))),
+    events && panel("The first events", null, loaded(events, (found) => (found.length ? found.map(event) : empty("None is left")))),
+  ];
+}
+
+function groupTable({ groups, events }, filters) {
+  const look = (group) => address("parked", { ...filters, ...Object.fromEntries(CAUSE.map((name) => [name, group[name]])), look: 1 });
+  const unlisted = groups.reduce((left, each) => left - each.events, events);
+  return [
+    table([
+      ["Tenant", (each) => h("b", each.tenant)],
+      ["Pipeline", (each) => each.pipeline],
+      ["Event name", (each) => each.event_name],
+      ["Stage", (each) => each.stage],
+      ["Error type", (each) => h("code", each.error_type)],
+      [">Events", (each) => h("b", number(each.events))],
+      [">Size", (each) => bytes(each.bytes)],
+      [">Attempts", (each) => number(each.attempts)],
+      ["First parked", (each) => when(each.first_parked)],
+      ["Last parked", (each) => when(each.last_parked)],
+      [">", (each) => h("a.button.small", { href: look(each) }, "Look")],
+    ], groups),
+    unlisted > 0 && h("p.inset", `Smaller groups hold ${count(unlisted, "event")} more. Filter to see them.`),
+  ];
+}
+
+function event(own) {
+  const position = `${own.topic}:${own.partition}:${own.offset}`;
+  return h("article.event",
+    h("div.heading",
+      h("div.tools", h("b.id", own.id ?? position), h("small", `${position}, attempt ${own.attempts}`)),
+      button("Trail", () => search({ ids: [own.id || position], tenant: own.tenant }), { class: "small" })),
+    h("p", pill(own.error_type, "warn"), " ", own.error),
+    h("pre", { tabindex: 0 }, own.value ?? (own.value_base64 == null ? "(no value)" : `(base64) ${own.value_base64}`)),
+    own.cut.length > 0 && h("small", `Only the start of its ${own.cut.join(" and ")} is shown. A download has it whole.`));
+}
+
+function outcome({ balance, failures }, job) {
+  const previewed = job.kind === "preview";
+  const labels = previewed ? ["Tried", "Would load", "Would be dropped", "Would fail again"] : ["Replayed", "Loaded", "Dropped", "Parked again"];
+  const tones = { loaded: "good", parked: "warn" };
+  const own = (name, at) => figure(labels[at], number(balance[name]), null, balance[name] > 0 && tones[name]);
+  return panel(previewed ? "Preview: nothing was changed" : `Replayed by ${job.author}`, h("small", `Job ${job.id}`),
+    h("dl.figures", ["received", "loaded", "dropped", "parked"].map(own)),
+    failures.length > 0 && table([
+      [">Events", (each) => number(each.events)],
+      ["Tenant", (each) => each.tenant],
+      ["Stage", (each) => each.stage],
+      ["Error type", (each) => h("code", each.error_type)],
+      ["For example", (each) => each.example],
+    ], failures));
+}

@@ -1,0 +1,128 @@
+"""Finding events. A search is a job, so it has progress, and its result can be read again."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from coordinator.asking import trace_job, trail_request
+from coordinator.views import trail as view
+from coordinator.web.access import Daemon, Who, needs, tenants_for
+from coordinator.web.backend import Backend
+from coordinator.web.forms import Csv, Form, JobId, Text, Texts, csv_file
+from coordinator.web.jobs import Followed, result_of, submit
+from coordinator.web.limits import MOST_IDS, MOST_TRAILS
+from coordinator.web.tokens import Caller
+from tidegate.errors import InputError
+from tidegate.model.text import well_formed
+from tidegate.model.trace import Outcome, Trace, Trail, Trails, Verdict
+from tidegate.tracker.id_files import read_ids
+
+router = APIRouter(tags=["Finding events"])
+
+RESULT = needs("read", tenants=True, lane="results")
+PARTIAL = "The search was not whole. The operators can see why."
+
+
+class Search(Form):
+    ids: tuple[str, ...] = ()
+    """Ids, composite ones as `A,B`, or positions as `TOPIC:PARTITION:OFFSET`."""
+    text: str = ""
+    """More of them, as pasted: a list, a CSV export or JSON."""
+    column: Texts = ()
+    """The columns of `text` that hold the id."""
+    tenant: Texts = ()
+    table: Texts = ()
+    since: Text | None = None
+    until: Text | None = None
+
+
+class Page(Form):
+    verdict: Outcome | None = None
+    offset: Annotated[int, Field(ge=0)] = 0
+    limit: Annotated[int, Field(ge=1, le=MOST_TRAILS)] = 50
+
+
+@dataclass(frozen=True)
+class Found:
+    id: str
+    verdict: Verdict
+    events: tuple[Verdict, ...]
+    traces: tuple[Trace, ...]
+
+
+@dataclass(frozen=True)
+class FoundPage:
+    verdicts: dict[str, int]
+    """How many ids have each, on all pages."""
+    trails: list[Found]
+    notes: tuple[str, ...]
+
+
+@router.post("/v1/trails", openapi_extra=needs("read", tenants=True, lane="ledger"), status_code=202)
+def search(asked: Search, daemon: Daemon, caller: Who) -> Followed:
+    """Start a search, as a job."""
+    tenants = tenants_for(caller, asked.tenant)
+    request = trail_request(_ids(asked), tenants, asked.table, asked.since, asked.until, str)
+    return submit(daemon, caller, lambda: trace_job(daemon.installation, request, caller.name))
+
+
+@router.get("/v1/trails/{job_id}", openapi_extra=RESULT)
+def trails(job_id: JobId, page: Annotated[Page, Query()], daemon: Daemon, caller: Who) -> FoundPage:
+    """What a search found: each id's verdict and trail."""
+    found = _found(daemon, caller, job_id)
+    chosen = [each for each in found.trails if page.verdict in (None, each.verdict.code)]
+    return FoundPage(
+        Counter(each.verdict.code for each in found.trails),
+        [
+            Found(each.id, each.verdict, each.events, each.traces)
+            for each in chosen[page.offset :][: page.limit]
+        ],
+        found.notes,
+    )
+
+
+@router.get("/v1/trails/{job_id}/csv", openapi_extra=RESULT, response_class=Csv)
+def trails_csv(job_id: JobId, daemon: Daemon, caller: Who) -> Csv:
+    """The same for a spreadsheet, with a row for each event."""
+    return csv_file(f"trails-{job_id}.csv", view.CSV_COLUMNS, view.csv_rows(_found(daemon, caller, job_id)))
+
+
+def _ids(asked: Search) -> list[str]:
+    pasted = read_ids(asked.text, "The pasted text", asked.column).ids if asked.text.strip() else []
+    ids = list(dict.fromkeys(map(well_formed, (*asked.ids, *pasted))))
+    if not ids or not all(ids):
+        raise InputError("Give one or more ids.")
+    if len(ids) > MOST_IDS:
+        raise InputError(
+            f"That is {len(ids):,} ids, and the limit is {MOST_IDS:,}. `tidegate trace` takes more."
+        )
+    return ids
+
+
+def _found(daemon: Backend, caller: Caller, job_id: int) -> Trails:
+    found = result_of(daemon, caller, job_id, "trace", Trails, f"tidegate trace --job {job_id}")
+    return kept_to(caller.tenant, found) if caller.tenant else found
+
+
+def kept_to(tenant: str, found: Trails) -> Trails:
+    """The search was narrowed already. This also drops what names no tenant, and the fleet's history."""
+    absent = (
+        Verdict(code="unknown", text=f"Unknown. No trace was found. {PARTIAL}")
+        if found.notes
+        else Verdict(
+            code="never_received", text=f"Never received: {tenant} has no trace of it in this search."
+        )
+    )
+    trails = (
+        Trail(
+            id=own.id,
+            traces=tuple(each for each in own.traces if each.tenant == tenant),
+            events=tuple(replace(each, coordinator=()) for each in own.events if each.tenant == tenant)
+            or (absent,),
+        )
+        for own in found.trails
+    )
+    return Trails(trails=tuple(trails), notes=(PARTIAL,) if found.notes else ())

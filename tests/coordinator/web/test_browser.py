@@ -1,0 +1,308 @@
+"""The console in Chromium. With $TIDEGATE_SCREENSHOTS set to a folder, the tests leave pictures there."""
+
+import json
+import os
+import re
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.coordinator.web.seeding import FORMULA, MARKUP, park, seed_events, seed_fleet
+from tests.coordinator.web.serving import served, token_of
+from tidegate.model.status import Status
+
+pytestmark = [pytest.mark.heavy, pytest.mark.servers]
+
+PATIENCE_MS = 120_000
+OFFLINE = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+expect.set_options(timeout=PATIENCE_MS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    assert program, "These tests need Chromium on the PATH. On Debian: apt-get install chromium"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=OFFLINE)
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with served(tmp_path_factory.mktemp("browser"), tokens=True) as own:
+        seed_events(own)
+        seed_fleet(own, others=498)
+        yield own
+
+
+@contextmanager
+def console(browser, url, who=None, *, failures=(), width=1360, **options):
+    """`failures` are the words of the failed requests that the test brings about."""
+    errors, asked = [], []
+    with browser.new_context(viewport={"width": width, "height": 860}, **options) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        context.on("request", lambda request: asked.append(request.url))
+        page = context.new_page()
+        page.on("console", lambda said: said.type in ("error", "warning") and errors.append(said.text))
+        page.on("pageerror", lambda error: errors.append(error.stack))
+        page.goto(url)
+        if who:
+            sign_in(page, who)
+        try:
+            yield page
+        except BaseException:
+            print(*errors, page.inner_text("body"), sep="\n")
+            raise
+        assert page.locator("main img").count() == 0
+    assert [each for each in errors if not any(words in each for words in failures)] == []
+    assert [each for each in asked if not each.startswith(f"{url}/") or token_of("") in each] == []
+
+
+def sign_in(page, who):
+    page.get_by_label("Token").fill(token_of(who))
+    page.keyboard.press("Enter")
+
+
+def tab(page, name):
+    page.get_by_role("navigation").get_by_role("link", name=name).click()
+    expect(page).to_have_title(f"{name} · tidegate")
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def confirm(page, verb):
+    press(page.get_by_role("dialog"), verb)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def saved(page, action):
+    with page.expect_download() as download:
+        action()
+    return Path(download.value.path()).read_text("utf-8-sig")
+
+
+def picture(page, name):
+    expect(page.locator(".loading")).to_have_count(0)
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), f"{name} is too wide"
+    if folder := os.environ.get("TIDEGATE_SCREENSHOTS"):
+        page.screenshot(path=Path(folder) / f"{name}.png", full_page=True)
+
+
+def test_signing_in_and_reading_a_fleet_of_500(browser, api):
+    with console(browser, api.url, "nobody", failures=["401"]) as page:
+        expect(page.get_by_role("alert")).to_have_text("That token is not known.")
+        picture(page, "sign-in")
+        sign_in(page, "oncall")
+        first = page.locator("article").first
+        expect(first).to_contain_text(re.compile(r"sharedlate.*Delay72sgoal 60s.*2 → 5globex sends more"))
+        expect(first.locator(".why")).to_contain_text(MARKUP)
+        expect(page.get_by_role("region", name="Alerts")).to_contain_text(
+            "globex.warehouse:0 takes too much."
+        )
+        expect(page.locator(".pager")).to_contain_text("1 to 8 of 500")
+        press(page, "Next")
+        expect(first).to_contain_text("other-6")
+
+        page.get_by_label("Filter by name or tenant").press_sequentially("globex")
+        expect(page.locator("article")).to_have_count(2)
+        with page.expect_response("**/v1/fleet"):
+            pass
+        expect(page.get_by_label("Filter by name or tenant")).to_be_focused()
+        picture(page, "fleet")
+
+        first.get_by_role("group").focus()
+        for key in ("Home", "ArrowRight"):
+            page.keyboard.press(key)
+            expect(first).to_contain_text(f"Delay{0 if key == 'Home' else 0.6}s")
+        expect(first.locator(".changes")).not_to_contain_text("2 → 5")
+        first.get_by_role("link", name="shared").press("Enter")
+        expect(page.get_by_role("region", name="Changes")).to_contain_text("falling behind")
+        page.locator(".plot").first.hover()
+        picture(page, "cluster")
+
+        press(page, "Sign out")
+        expect(page.get_by_label("Token")).to_be_visible()
+        assert page.evaluate("sessionStorage.length + localStorage.length + document.cookie.length") == 0
+
+
+def test_finding_events(browser, api):
+    with console(browser, api.url, "viewer", failures=["400"], color_scheme="dark") as page:
+        tab(page, "Find an event")
+        page.get_by_label("Ids").fill(f"both\n{FORMULA}\n{MARKUP}\n@lost\nnowhere")
+        page.get_by_label("Since").fill("soon")
+        press(page, "Find")
+        expect(page.get_by_role("alert")).to_contain_text("'soon' is not a time")
+        page.get_by_label("Since").fill("")
+        page.get_by_label("Ids").press("Control+Enter")
+        expect(page.get_by_role("progressbar", name="Progress")).to_be_visible()
+        expect(page.locator(".trail .id")).to_have_text(["both", FORMULA, MARKUP, "@lost", "nowhere"])
+        steps = ["received", "ingestion", "transformation", "mapping", "destination"]
+        expect(page.locator(".trail").nth(1).locator(".timeline b")).to_have_text(steps)
+        picture(page, "find")
+        assert f"\n'{FORMULA},loaded,acme" in saved(page, lambda: press(page, "Download CSV"))
+        page.reload()
+        press(page, "1 missing")
+        expect(page.locator(".trail")).to_have_text([re.compile("@lostmissingMissing: in Kafka")])
+
+
+def test_parked_events_audits_and_jobs(browser, api):
+    park(api, "initech", ["one", "two"])
+    with console(browser, api.url, "oncall") as page:
+        tab(page, "Parked")
+        page.get_by_role("row", name=re.compile("acme.*type_mismatch")).get_by_role("link").click()
+        expect(page.locator("pre")).to_have_text(['{"total": 12345678901234567890123}', MARKUP])
+        picture(page, "parked")
+        press(page, "Download")
+        assert json.loads(saved(page, lambda: confirm(page, "Download")).splitlines()[1])["value"] == MARKUP
+        press(page, "Replay")
+        confirm(page, "Replay")
+        expect(page.locator("main")).to_contain_text("No agent with this config is taking jobs")
+
+        page.get_by_role("link", name="Clear").click()
+        expect(page.get_by_role("heading", name="9 events")).to_be_visible()
+        page.get_by_label("Tenant").fill("initech")
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("heading", name="2 events")).to_be_visible()
+        press(page, "Discard")
+        expect(page.get_by_role("dialog")).to_contain_text("Discard 2 events?This takes tenant initech.")
+        picture(page, "discard")
+        page.keyboard.press("Enter")  # Cancel has the focus
+        expect(page.get_by_role("dialog")).to_have_count(0)
+        assert api.get("/v1/parked", "viewer", tenant="initech")["events"] == 2
+        press(page, "Discard")
+        confirm(page, "Discard")
+        expect(page.get_by_text("Nothing that is parked matches")).to_be_visible()
+
+        tab(page, "Audits")
+        expect(page.get_by_role("row", name="recent")).to_contain_text("7,777")
+        picture(page, "audits")
+        press(page, "Approve the repair")
+        confirm(page, "Approve")
+        assert api.get("/v1/jobs", "viewer", kind="audit")["jobs"][0]["arguments"]["approve"] is True
+
+        tab(page, "Jobs")
+        press(replay := page.get_by_role("row", name="replay"), "Stop")
+        confirm(page, "Stop")
+        expect(replay).to_contain_text("cancelled")
+        picture(page, "jobs-waiting")
+
+
+def test_a_tenants_reader_on_a_phone(browser, api):
+    with console(browser, api.url, "acme-viewer", failures=["401"], width=390) as page:
+        expect(page.locator("figcaption")).to_have_text([re.compile("Delay72s")])
+        expect(page.get_by_role("navigation")).not_to_contain_text("On call")
+        for name, shown in (
+            ("Fleet", "shared"),
+            ("Parked", "3 events"),
+            ("Audits", "@lost"),
+            ("Jobs", "no such jobs"),
+        ):
+            tab(page, name)
+            expect(page.locator("main")).to_contain_text(shown)
+            assert "globex" not in page.content()
+            expect(
+                page.get_by_role("button", name=re.compile("Replay|Discard|audit|Write off"))
+            ).to_have_count(0)
+            picture(page, f"phone-{name.lower()}")
+        (api.installation.folder / "acme-viewer.token").unlink()
+        expect(page.get_by_role("alert")).to_have_text("That token is not known.")
+
+
+def test_an_empty_daemon_and_then_none(browser, tmp_path):
+    daemon = served(tmp_path)
+    api = daemon.__enter__()
+    api.status = Status(dry_run=True)
+    with console(browser, api.url, failures=["net::ERR_"], width=390, color_scheme="dark") as page:
+        try:
+            empty = {
+                "Fleet": "no plan yet",
+                "Parked": "Nothing is parked",
+                "Audits": "No audit has reported",
+                "On call": "dry run",
+            }
+            for name, words in empty.items():
+                tab(page, name)
+                expect(page.locator(".empty").first).to_contain_text(words)
+            assert not api.installation.home.exists()
+            seed_fleet(api)
+            tab(page, "Fleet")
+            expect(page.locator(".plot")).to_have_count(6)
+        finally:
+            daemon.__exit__(None, None, None)
+        expect(page.get_by_role("alert")).to_contain_text(
+            "The daemon does not answer. What is shown is not current."
+        )
+        expect(page.locator(".plot")).to_have_count(6)
+        picture(page, "phone-offline")
+
+
+def test_a_night_on_call_with_a_real_daemon_agent_and_pipeline(browser, site, kafka, consul, java):
+    """It starts Spark three times: to load, to preview and to replay."""
+    (catalogue := site.folder / "items.csv").write_text("item,aisle\npen,1\n")
+    lookup = {"table": str(catalogue), "field": "item", "required": True}
+    pipeline = {
+        "id": "id",
+        "destination": f"sqlite:///{site.folder}/out.db",
+        "transformations": [{"name": "aisle", "lookup": lookup}],
+    }
+    sections = {"pipelines": {"sales": pipeline}, "jobs": {"recover": "1d"}}
+    site.configure(sections, tenants=["acme"], consumer={"command": "sleep 600"})
+    site.create_topic("acme")
+    events = (json.dumps({"id": f"o-{item}", "item": item}) for item in ("pen", "ink", "nib"))
+    (site.folder / "events.jsonl").write_text("\n".join(events))
+    site.run("load", "events.jsonl", "--pipeline", "sales", "--table", "orders")
+    daemon = site.start_daemon("--agent", "--node", "n1")
+    catalogue.write_text("item,aisle\npen,1\nink,2\n")
+
+    with console(browser, daemon.url, failures=["400"]) as page:
+        tab(page, "On call")
+        press(page, "Pin")
+        page.get_by_label("Consumers").fill("3")
+        page.get_by_role("textbox", name="For Such").fill("90")
+        page.get_by_label("Why").fill(MARKUP)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("alert")).to_contain_text("'90' has no unit")
+        page.get_by_role("textbox", name="For Such").fill("90m")
+        confirm(page, "Pin")
+        orders = page.get_by_role("region", name="Orders in force")
+        expect(orders).to_contain_text(f"main is pinned at 3console{MARKUP}")
+        site.wait_for_plan(lambda plan: plan.running == 3)
+        picture(page, "on-call")
+        press(orders, "Lift")
+        confirm(page, "Lift")
+        expect(orders).to_contain_text("No order is in force")
+        tab(page, "Fleet")
+        expect(page.locator(".changes")).to_contain_text("By order of console")
+
+        tab(page, "Parked")
+        press(page, "Preview")
+        expect(page.locator(".figures")).to_have_text("Tried2Would load1Would be dropped0Would fail again1")
+        expect(page.get_by_role("heading", name="2 events")).to_be_visible()
+        picture(page, "preview")
+        press(page, "Replay")
+        confirm(page, "Replay")
+        expect(page.locator(".figures")).to_have_text("Replayed2Loaded1Dropped0Parked again1")
+        page.get_by_role("link", name="Look").click()
+        press(page, "Trail")
+        expect(page.locator(".trail summary")).to_contain_text("o-nibparked")
+        expect(page.locator(".timeline .pill")).to_have_text(["parked", "replayed", "parked"])
+        picture(page, "trail")
+
+        tab(page, "Audits")
+        press(page, "Start an audit")
+        page.get_by_label("What to do").select_option("Only report")
+        confirm(page, "Start")
+        expect(page.locator("main")).to_contain_text("The books balance for 3 events")
+        picture(page, "audit")
+        tab(page, "Jobs")
+        expect(page.get_by_role("row", name="replay")).to_contain_text(re.compile("done.*console.*n1"))
+        picture(page, "jobs")

@@ -1,0 +1,135 @@
+"""Every route that the application has, called by everyone."""
+
+import re
+
+import pytest
+from fastapi import HTTPException
+
+from coordinator.web.access import check_rights
+from coordinator.web.app import ROUTERS, create_api
+from coordinator.web.tokens import Caller
+from tests.coordinator.web.seeding import seed_events, seed_fleet
+from tests.coordinator.web.serving import served, token_of
+from tidegate.model.jobs import Job
+
+PATHS = create_api().openapi()["paths"]
+ROUTES = {f"{method.upper()} {path}" for path, methods in PATHS.items() for method in methods}
+OPEN = {"GET /", "GET /healthz", "GET /readyz", "GET /static/{name}"}
+CHANGING = {each for each in ROUTES if each.startswith("POST")} - {"POST /v1/trails"}
+OF_A_TENANT = {
+    *(f"GET /v1/{each}" for each in ("session", "openapi.json", "fleet", "series", "missing", "missing/csv")),
+    *(f"GET /v1/parked{each}" for each in ("", "/events", "/download", "/previews/{job_id}")),
+    *(f"POST /v1/parked/{each}" for each in ("previews", "replay", "discard")),
+    *("POST /v1/trails", "GET /v1/trails/{job_id}", "GET /v1/trails/{job_id}/csv"),
+    *(
+        "GET /v1/jobs",
+        "GET /v1/jobs/{job_id}",
+        "POST /v1/jobs/{job_id}/cancel",
+        "POST /v1/jobs/{job_id}/retry",
+    ),
+}
+
+
+@pytest.fixture(scope="module")
+def api(tmp_path_factory):
+    with served(tmp_path_factory.mktemp("rights"), tokens=True) as own:
+        seed_events(own)
+        seed_fleet(own)
+        yield own
+
+
+def call(api, route, who, job=1, **options):
+    method, path = route.format(job_id=job, name="main.js").split()
+    return api.call(method, path, who, **options)
+
+
+def refused(api, who, status):
+    """No request here gets as far as its route: each is refused, or has a field that none takes."""
+    reaching = {"GET /v1/orders"}  # this one takes no fields, and would ask Consul
+    routes = ROUTES - reaching if who == "viewer" else ROUTES
+    options = {"params": {"no": "such"}, "json": {"no": "such"}}
+    return {each for each in routes - OPEN if call(api, each, who, **options).status_code == status}
+
+
+def test_the_document_lists_every_route_and_one_without_a_rule_is_closed():
+    declared = {
+        f"{method} {route.path}" for own in ROUTERS for route in own.routes for method in route.methods
+    }
+    assert declared | {"GET /v1/openapi.json"} == ROUTES
+    with pytest.raises(HTTPException, match="No token may call this"):
+        check_rights(Caller("oncall", "operate"), {})
+
+
+def test_without_a_known_token_only_the_probes_and_the_consoles_files_answer(api):
+    assert refused(api, None, 401) == refused(api, "nobody", 401) == ROUTES - OPEN
+    assert {call(api, each, None).status_code for each in OPEN} == {200}
+    token = token_of("oncall")
+    assert api.call("GET", f"/v1/status?token={token}&access_token={token}").status_code == 401
+    assert api.call("GET", "/v1/status", headers={"Authorization": f"Basic {token}"}).status_code == 401
+    api.problem = "Kafka at broker-7 is away."
+    assert (api.call("GET", "/readyz").status_code, "broker-7" in api.call("GET", "/readyz").text) == (
+        503,
+        False,
+    )
+    assert api.get("/v1/fleet", "viewer")["problem"] == api.problem
+
+
+def test_a_reader_changes_nothing_and_a_tenant_has_only_its_routes(api):
+    assert refused(api, "viewer", 403) == CHANGING
+    assert refused(api, "acme-team", 403) == ROUTES - OPEN - OF_A_TENANT
+    assert refused(api, "acme-viewer", 403) == (ROUTES - OPEN - OF_A_TENANT) | CHANGING
+
+
+def test_no_reply_to_a_tenant_holds_anything_of_another(api):
+    api.problem = "globex.warehouse cannot be read."
+    api.backend.jobs.submit(
+        Job(kind="replay", arguments={"selection": {"tenant": ["globex"]}}, tenant="globex")
+    )
+    ids = ["both", "theirs", "loose", "acme.warehouse:0:90"]
+    started = {who: api.post("/v1/trails", who, ids=ids) for who in ("acme-team", "oncall")}
+    jobs = {who: api.ended(own, who) for who, own in started.items()}
+
+    def telling(who):
+        queries = {"GET /v1/series": {"name": ["shared", "globex-only"]}}
+        replies = {
+            each: call(api, each, who, jobs[who], params=queries.get(each))
+            for each in OF_A_TENANT
+            if each.startswith("GET") and "previews" not in each
+        }
+        assert {each.status_code for each in replies.values()} == {200}
+        return {
+            each for each, reply in replies.items() if re.search(r"globex|\b7777\b[,.]", reply.text)
+        }, set(replies)
+
+    assert telling("acme-team")[0] == set()
+    told, asked = telling("oncall")
+    assert asked - told == {"GET /v1/session", "GET /v1/openapi.json", "GET /v1/jobs/{job_id}"}
+
+    found = api.get(f"/v1/trails/{jobs['acme-team']}", "acme-viewer")["trails"]
+    assert [each["verdict"]["code"] for each in found if each["id"] != "loose"] == [
+        "loaded",
+        "never_received",
+        "missing",
+    ]
+    assert [each["name"] for each in api.get("/v1/fleet", "acme-team")["virtual_clusters"]] == ["shared"]
+    for route in (each for each in OF_A_TENANT if "{job_id}" in each):
+        reply = call(api, route, "acme-team", jobs["oncall"])
+        assert (reply.status_code, reply.json()) == (404, {"error": f"There is no job {jobs['oncall']}."})
+
+
+def test_a_tenant_cannot_name_another_and_its_all_is_only_its_own(api):
+    both = ["acme", "globex"]
+    for path in ("parked", "parked/events", "parked/download", "missing", "missing/csv"):
+        api.get(f"/v1/{path}", "acme-team", 403, tenant=both)
+    for path, body in {
+        "trails": {"ids": ["a"]},
+        "parked/previews": {},
+        "parked/replay": {},
+        "parked/discard": {"up_to_id": 9},
+    }.items():
+        api.post(f"/v1/{path}", "acme-team", 403, tenant=both, **body)
+
+    job = api.post("/v1/parked/replay", "acme-team", all=True)["job"]
+    assert (job["arguments"]["selection"], job["author"]) == ({"tenant": ["acme"]}, "acme-team")
+    assert api.post("/v1/parked/discard", "acme-team", all=True, up_to_id=99) == {"discarded": 3, "held": 0}
+    assert [each["tenant"] for each in api.get("/v1/parked", "viewer")["groups"]] == ["globex"]
