@@ -120,7 +120,7 @@ class Pod:
 
 
 class Kubelet:
-    """Each `step` makes the processes match one namespace's pods, and marks those ready that pass their probes."""
+    """Each `step` runs one namespace's pods as processes, and marks as ready those that pass their probes."""
 
     def __init__(self, cluster, namespace, folder, warden, ca):
         self._cluster, self._path = cluster, f"api/v1/namespaces/{namespace}"
