@@ -1,4 +1,4 @@
-"""Writes the two reference pages from the code. Run it with `make reference`."""
+"""Writes the reference pages from the code. Run it with `make reference`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any, get_origin
 
 from pydantic import BaseModel
 
+from coordinator.web.app import create_api
 from metrics.exposition import Exposition
 from metrics.ledger_monitor import STEPS, LedgerReading
 from tidegate.model.audit import AuditSummary, Books, OpenCount
@@ -34,7 +35,11 @@ The daemon and the agents can share one YAML file. Commands take it from `-c FIL
   for pools, workloads and regions in use, and [The pipeline](pipeline.md) those for events."""
 METRICS_INTRODUCTION = """\
 The daemon serves these at `/metrics`, beside the usual `process_` ones. Each also has the label `region`.
-A value that is unknown has no sample, so it never reads as zero. A standby serves the leader's last plan."""
+A value that is unknown has no sample, so it never reads as zero. A standby serves the leader's last plan.
+[Monitoring](monitoring.md) has the dashboards, the alert rules, and what bounds the number of series."""
+ROUTES_INTRODUCTION = """\
+[The API](api.md) covers tokens, errors and limits. Fields go in the query of a GET, and in the JSON body of
+a POST. Those in bold are required. A role with a star is also open to a token that is limited to a tenant."""
 
 
 def config_page() -> str:
@@ -106,7 +111,28 @@ def metrics_page() -> str:
     return "\n".join([NOTICE, "# Metrics", "", METRICS_INTRODUCTION, "", *header, *sorted(rows), ""])
 
 
-PAGES = {"config.md": config_page, "metrics.md": metrics_page}
+def routes_page() -> str:
+    document, sections = create_api().openapi(), dict[str, list[str]]()
+    for path, methods in document["paths"].items():
+        for method, route in methods.items():
+            role = route["x-role"] + " \\*" * route["x-tenants"]
+            fields = ", ".join(_fields(route, document["components"]["schemas"]))
+            row = f"| `{method.upper()} {path}` | {role} | {fields} | {route['description']} |"
+            sections.setdefault(route["tags"][0], []).append(row)
+    header = ("| Route | Role | Fields | Gives or does |", "| --- | --- | --- | --- |")
+    lines = (line for title, rows in sections.items() for line in ("", f"## {title}", "", *header, *rows))
+    return "\n".join([NOTICE, "# Routes", "", ROUTES_INTRODUCTION, *lines, ""])
+
+
+def _fields(route: dict[str, Any], schemas: dict[str, Any]) -> Iterator[str]:
+    needed = {own["name"]: own["required"] for own in route.get("parameters", ()) if own["in"] == "query"}
+    if body := route.get("requestBody"):
+        form = schemas[body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]]
+        needed = {name: name in form.get("required", ()) for name in form["properties"]}
+    return (f"**`{name}`**" if required else f"`{name}`" for name, required in needed.items())
+
+
+PAGES = {"config.md": config_page, "metrics.md": metrics_page, "routes.md": routes_page}
 
 if __name__ == "__main__":
     for page, render in PAGES.items():

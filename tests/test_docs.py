@@ -8,7 +8,7 @@ CHECKOUT = Path(__file__).parents[1]
 DOCS = CHECKOUT / "docs"
 
 
-@pytest.mark.parametrize("page", ["config.md", "metrics.md"])
+@pytest.mark.parametrize("page", ["config.md", "metrics.md", "routes.md"])
 def test_the_reference_pages_match_the_code(page):
     render = runpy.run_path(str(DOCS / "generate.py"))["PAGES"][page]
     assert (DOCS / page).read_text() == render(), "run `make reference`"

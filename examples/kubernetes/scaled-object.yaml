@@ -21,3 +21,13 @@ spec:
         url: http://tidegate.tidegate.svc:9464/v1/wanted/orders
         valueLocation: consumers
         targetValue: "1"
+        authMode: bearer
+      authenticationRef: {name: tidegate}
+---
+# The Secret is in the workload's namespace. It holds one of the daemon's tokens, with the role read.
+apiVersion: keda.sh/v1alpha1
+kind: TriggerAuthentication
+metadata: {name: tidegate}
+spec:
+  secretTargetRef:
+    - {parameter: token, name: tidegate-token, key: token}
