@@ -50,8 +50,8 @@
 {{- define "tidegate.checkSecrets" -}}
 {{- $fix := "Name a Secret under secrets.env or secrets.files, and write {env: VARIABLE} or {file: /etc/tidegate-secrets/NAME/KEY}." -}}
 {{- $found := .found -}}
-{{- if or (regexMatch "^(\\w*password|token|id_key)$" .key) (hasPrefix "config.spark.secrets." .path) -}}
-  {{- if and $found (or (not (kindIs "map" $found)) (hasKey $found "value")) -}}
+{{- if or (regexMatch "^(\\w*password|token|id_key|former_id_keys)$" .key) (hasPrefix "config.spark.secrets." .path) -}}
+  {{- if and $found (not (kindIs "slice" $found)) (or (not (kindIs "map" $found)) (hasKey $found "value")) -}}
     {{- fail (printf "%s is a secret in plain text. %s" .path $fix) -}}
   {{- end -}}
 {{- end -}}
@@ -67,7 +67,7 @@
   {{- end -}}
 {{- else if kindIs "slice" $found -}}
   {{- range $inner := $found -}}
-    {{- include "tidegate.checkSecrets" (dict "values" $.values "path" $.path "key" "" "found" $inner) -}}
+    {{- include "tidegate.checkSecrets" (dict "values" $.values "path" $.path "key" $.key "found" $inner) -}}
   {{- end -}}
 {{- else if kindIs "string" $found -}}
   {{- if regexMatch "://[^/@:]*:[^/@]+@" $found -}}

@@ -157,6 +157,7 @@ def test_the_longest_release_name_makes_names_that_fit(helm):
         ("config: {pipelines: {p: {destination: out}}, ledger: 'postgresql://db/l'}", "storage is not set"),
         ("config: {ledger: 'postgresql://me:hunter2@db/l'}", "config.ledger has a password in its URL"),
         ("config: {consul: {token: {value: hunter2}}}", "config.consul.token is a secret in plain text"),
+        ("config: {traces: {former_id_keys: [hunter2]}}", "former_id_keys is a secret in plain text"),
         ("config: {consul: {token: {env: ACL}}}", "reads $ACL, which is not in secrets.env"),
         ("secrets: {files: []}", "reads the Secret kafka-login, which is not in secrets.files"),
         ("files: {tidegate.yaml: x}", "Put what it holds under config"),
