@@ -90,7 +90,7 @@ class ConsumerLoop:
         consumer.resume(*(assigned - paused))
         records = consumer.poll(timeout_ms=0 if self._fetched else 250, max_records=MOST_RECORDS)
         if not records:
-            _see_rebalance_through(consumer, stop)
+            see_rebalance_through(consumer, stop)
         # A partition that is no longer paused was given up, and perhaps assigned afresh.
         kept = consumer.assignment() & consumer.paused()
         moved = {each: offset for each, offset in self._fetched.next_offsets().items() if each not in kept}
@@ -131,12 +131,15 @@ class ConsumerLoop:
             self._commits.failed(ServiceError(f"Cannot commit to Kafka at {self._access.address} for now."))
 
 
-def _see_rebalance_through(consumer: Any, stop: threading.Event) -> None:
+def see_rebalance_through(consumer: Any, stop: threading.Event) -> None:
     """kafka-python throws away a join that ends between two polls, and begins another rebalance.
 
     A member that worked on meanwhile would so keep the whole group from ever committing. `poll` cannot
     wait for the join alone, so this reaches past it.
     """
     coordinator = consumer._coordinator
-    while coordinator.need_rejoin() and not stop.is_set():
+    while (coordinator.rejoining or coordinator.need_rejoin()) and not stop.is_set():
+        # A join for new topics or partitions takes away its own reason. If it outlasts a poll, nothing
+        # would ever finish it, and the member would stay silent for good.
+        coordinator.request_rejoin()
         coordinator.poll(timeout_ms=JOIN_WAIT_MS)
