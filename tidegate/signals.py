@@ -14,3 +14,9 @@ def stop_on_signal() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, request_stop)
     return stop
+
+
+def wait_for_signal(stop: threading.Event) -> None:
+    """In short steps. Any thread can catch a signal, and its handler runs only once the main one wakes."""
+    while not stop.wait(0.2):
+        pass

@@ -32,7 +32,7 @@ def run(
 ) -> None:
     """Run the daemon, which sizes every virtual cluster."""
     from tidegate.installation import Installation
-    from tidegate.signals import stop_on_signal
+    from tidegate.signals import stop_on_signal, wait_for_signal
 
     if dry_run and as_node:
         raise InputError("--dry-run starts no consumers, so it does not go with --agent.")
@@ -48,7 +48,7 @@ def run(
         if as_node:
             run_agent(installation, stop)
         else:
-            stop.wait()
+            wait_for_signal(stop)
     finish(output, {"stopped": True}, "Stopped.")
 
 
