@@ -29,7 +29,7 @@ from tidegate.kafka.admin import KafkaAdmin
 ROUNDS, WINDOW, LONGEST_SECONDS = 10_000, 1000, 3600
 WATCHED, TENANTS = 10, 30
 MEMORY_SLACK, FILE_SLACK = 1.03, 2
-ROUTES = ("v1/status", "v1/fleet", "v1/series", "v1/history", "v1/jobs", "v1/parked", "readyz")
+ROUTES = ("v1/status", "v1/fleet", "v1/series?name=handled", "v1/history", "v1/jobs", "v1/parked", "readyz")
 
 
 class Sample(NamedTuple):

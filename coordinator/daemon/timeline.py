@@ -43,8 +43,8 @@ class Series:
 
 
 class _Ring:
-    def __init__(self, step: float) -> None:
-        self.step, self._newest, self._cells = step, 0, _UNKNOWN * POINTS
+    def __init__(self, step: float, began: float) -> None:
+        self.step, self._newest, self._cells = step, int(began // step), _UNKNOWN * POINTS
 
     def add(self, now: float, figures: list[float | None]) -> None:
         slot = int(now // self.step)
@@ -70,7 +70,7 @@ class _Ring:
 
 class _Course:
     def __init__(self, steps: list[float], began: float, changes: int) -> None:
-        self.rings, self.began = [_Ring(step) for step in steps], began
+        self.rings, self.began = [_Ring(step, began) for step in steps], began
         self.changes: deque[Change] = deque(maxlen=changes)
         self._size: int | None = None
         self._resize: Resize | None = None

@@ -171,7 +171,10 @@ def test_every_rule_runs_on_series_that_exist(system):
         selectors = re.findall(r"\b(?:tidegate_\w+|up)\b(?:\{[^}]*\})?", rule["expr"])
         assert selectors, name
         for selector in selectors:  # no system raises every code at once
-            assert system.prometheus.query(re.sub(r'code=~?"[^"]*"', 'code!=""', selector)), (name, selector)
+            assert system.prometheus.query(re.sub(r'code(=|[=!]~)"[^"]*"', 'code!=""', selector)), (
+                name,
+                selector,
+            )
     loaded = [rule for group in system.prometheus.get("rules")["groups"] for rule in group["rules"]]
     assert {rule["name"]: rule["health"] for rule in loaded} == dict.fromkeys(alert_rules(), "ok")
 

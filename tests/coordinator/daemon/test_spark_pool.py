@@ -21,6 +21,7 @@ def master(site, warden):
     stop([process], warden)
 
 
+@pytest.mark.heavy
 def test_workers_come_for_executors_and_are_drained_before_they_go(site, master):
     sections = {
         "spark": master,

@@ -81,7 +81,8 @@ def test_a_download_never_passes_for_whole_when_it_is_not_and_leaves_no_process(
     for _ in range(3):
         park(api, "large", ["x" * 2**20] * 8)
     with api.call("GET", "/v1/parked/download?tenant=large", "viewer", stream=True) as reply:
-        assert json.loads(next(reply.iter_lines(2**16)))["tenant"] == "large"
+        lines = reply.iter_lines(2**16)  # dropping this would close the connection
+        assert json.loads(next(lines))["tenant"] == "large"
         assert children()
     wait_for(lambda: not children())
 

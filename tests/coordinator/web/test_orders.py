@@ -27,7 +27,7 @@ def test_orders_through_a_standby_are_followed_charted_and_signed_by_their_token
     standby, dry = site.start_daemon(name="standby"), api_of(site.start_daemon("--dry-run", name="dry"))
     api = api_of(standby)
 
-    def order(kind, status=(200, 202), **body):
+    def order(kind, status=(200, 202), /, **body):
         return api.post(f"/v1/orders/{kind}", "oncall", status, **body)
 
     def series(of):

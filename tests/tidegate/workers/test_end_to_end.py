@@ -8,6 +8,7 @@ import time
 from contextlib import closing, suppress
 
 import psutil
+import pytest
 
 from coordinator.sandbox.postgresql import PASSWORD
 from tests.support.processes import descendants
@@ -22,6 +23,7 @@ def stored(site, table, column):
     return {}
 
 
+@pytest.mark.heavy
 def test_both_sides_end_up_equal(site, kafka, consul, spark, postgresql, mongodb):
     name, chance, stop = postgresql.server.create_database(), random.Random(7), threading.Event()
     with postgresql.server.connect(name) as sql, mongodb.server.client() as client:
