@@ -20,7 +20,8 @@ check: lint
 
 # The browser tests need Chromium on the PATH.
 test-heavy: $(INSTALLED)
-	$(PYTEST) -m heavy
+	$(PYTEST) -m 'heavy and not alone'
+	$(BIN)/pytest -m alone
 
 # Google's emulator cannot be fetched like the other servers. See docs/destinations.md.
 test-spanner: $(INSTALLED)
