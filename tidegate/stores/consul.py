@@ -178,7 +178,10 @@ class Consul:
         while not stop.is_set():
             try:
                 with self._errors():
-                    reply, item = self._client.kv.get(self.path(key), index=index, wait=f"{WATCH_SECONDS}s")
+                    # Any weaker read shows each old value again while a restarted Consul replays its log.
+                    reply, item = self._client.kv.get(
+                        self.path(key), index=index, wait=f"{WATCH_SECONDS}s", consistency="consistent"
+                    )
                 # An index that went backwards belongs to a restored or emptied Consul.
                 index = max(int(reply), 1) if int(reply) >= index else 0
                 entry = _entry(item) if item else None
@@ -245,7 +248,10 @@ class Consul:
             try:
                 self._client.session.renew(session)
             except consul.NotFound:
-                return False
+                # A restarted Consul says so until it has replayed its log. This read waits for that.
+                if not self._client.session.info(session, consistency="consistent")[1]:
+                    return False
+                self._client.session.renew(session)
         return True
 
     def destroy_session(self, session: str) -> None:

@@ -1,4 +1,6 @@
 import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 
@@ -69,6 +71,33 @@ def test_a_frozen_consul_times_out(own_consul):
     with own_consul.frozen(), pytest.raises(ServiceError, match=f"{own_consul.server.url} did not answer"):
         store.get("key")
     assert store.get("key") is None
+
+
+def test_a_consul_that_replays_its_log_shows_no_old_value_and_ends_no_session(own_consul):
+    store, seen, done = Consul(ConsulSettings(url=own_consul.server.url)), [], threading.Event()
+    for number in range(300):
+        store.transact([store.set(f"{key}", str(number)) for key in range(64)])
+    session = store.create_session("held", 60, 0)
+    store.watch("0", lambda entry: seen.append(entry and entry.value), done)
+    wait_for(lambda: seen)
+
+    def renew_until_done():
+        renewals = set()
+        while not done.is_set():
+            with suppress(ServiceError):
+                renewals.add(store.renew_session(session))
+        return renewals
+
+    with ThreadPoolExecutor() as threads:
+        renewals = threads.submit(renew_until_done)
+        try:
+            own_consul.kill()
+            own_consul.start()
+            store.transact([store.set("0", "new")])
+            wait_for(lambda: b"new" in seen)
+        finally:
+            done.set()
+    assert (seen, renewals.result()) == ([b"299", b"new"], {True})
 
 
 def test_the_config_wins_over_consuls_own_variables(monkeypatch):
