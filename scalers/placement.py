@@ -86,7 +86,8 @@ class _Board:
             for node, count in held[name].items():
                 self._add(node, name, min(count, self._room(node, name)))
             for _ in range(self.counts[name].total() - assignment.processes):
-                self._add(max(+self.counts[name], key=lambda node: self._dispensable(node, name)), name, -1)
+                ranked = (self._dispensable(node, name, node in previous) for node in +self.counts[name])
+                self._add(max(ranked)[-1], name, -1)
 
     def fill(self, name: str) -> tuple[int, int]:
         """Place what is missing. Returns how many found no likely node, and how many no room at all."""
@@ -127,12 +128,15 @@ class _Board:
         service = report.virtual_clusters.get(name)
         return not service or count >= service.present, count, -self._free[node], report.cpu, node
 
-    def _dispensable(self, node: str, name: str) -> tuple[bool, int, int, int, float, str]:
-        """Among equals it empties the emptiest node, which a pool can then give back."""
+    def _dispensable(
+        self, node: str, name: str, planned: bool
+    ) -> tuple[bool, bool, int, int, int, float, str]:
+        """A node that was away gives way to its stand-ins. Then the emptiest, which a pool can give back."""
         count, report = self.counts[name][node], self._reports[node]
         starting = count > report.virtual_clusters.get(name, _IDLE).running
         return (
             starting,
+            not planned,
             self._in_zone[name][report.zone],
             count,
             self._free[node] - report.units,

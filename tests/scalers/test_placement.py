@@ -54,6 +54,13 @@ def test_those_still_starting_go_first():
     assert placed(3, {"a": 3, "b": 1}, a=node(running=3), b=node(starting=1)) == ({"a": 3, "b": 0}, 0)
 
 
+def test_a_node_that_comes_back_gives_way_to_what_has_replaced_it():
+    both = {"a": node(running=1), "b": node(running=1)}
+    assert placed(1, {"a": 1}, **both)[0] == {"a": 1, "b": 0}
+    assert placed(1, {"b": 1}, **both)[0] == {"a": 0, "b": 1}
+    assert placed(1, {"a": 1}, a=node(starting=1), b=node(running=1))[0] == {"a": 0, "b": 1}
+
+
 def test_what_a_node_cannot_start_goes_to_another():
     broken = node(running=1, starting=1, cannot_start="it crashes")
     assert placed(3, {"a": 2, "b": 1}, a=broken, b=node(running=1)) == ({"a": 1, "b": 2}, 0)
