@@ -22,6 +22,7 @@ class GroupCommits:
         self._admin, self._group = KafkaAdmin(access), group
         self._outage = Outage(log, f"Commits to group {group} work again.")
         self._offsets: Mapping[Partition, int] = {}
+        self._committed: Mapping[Partition, int] = {}
         self._wake = threading.Event()
         self._closing = False
         self._thread = threading.Thread(target=self._keep_committing, name="group commits", daemon=True)
@@ -48,9 +49,18 @@ class GroupCommits:
             self._wake.clear()
             last = self._closing
             try:
-                if self._offsets:
-                    self._admin.commit(self._group, self._offsets)
+                self._commit(self._offsets)
                 self._outage.succeeded()
             except ServiceError as error:
                 self._outage.failed(error)
         self._admin.close()
+
+    def _commit(self, offsets: Mapping[Partition, int]) -> None:
+        due = offsets
+        if offsets and offsets == self._committed:
+            # A driver that wakes from a freeze must not undo the progress of the one that replaced it.
+            current = self._admin.commits([self._group])[self._group]
+            due = {key: offset for key, offset in offsets.items() if offset >= current.get(key, 0)}
+        if due:
+            self._admin.commit(self._group, due)
+        self._committed = offsets
