@@ -32,7 +32,8 @@ def test_every_link_between_the_pages_leads_somewhere():
     for page in (CHECKOUT / "README.md", *DOCS.glob("*.md")):
         for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
-            titles = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE) if target.is_file() else []
+            is_page = target.suffix == ".md" and target.is_file()
+            titles = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE) if is_page else []
             anchors = {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
             if not target.exists() or (anchor and anchor not in anchors):
                 broken.append((page.name, file, anchor))
