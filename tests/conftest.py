@@ -16,6 +16,7 @@ from coordinator.sandbox.postgresql import PostgreSQLServer
 from coordinator.sandbox.process import LOOPBACK, NO_CLOUD, Background, accepts_connections, free_ports, stop
 from coordinator.sandbox.s3 import S3Server
 from coordinator.sandbox.spark import SparkCluster
+from tests.support import class_archive
 from tests.support.aws import Moto
 from tests.support.certificates import Certificates, secure_listeners
 from tests.support.desk import Desk
@@ -32,7 +33,6 @@ NEEDS_A_SERVER = {
     *("kafka", "consul", "postgresql", "own_kafka", "own_consul", "own_postgresql"),
     *("spark", "java", "kubernetes", "moto", "s3", "trino", "mongodb", "prometheus"),
 }
-NEEDS_SPARK = {"spark", "local_spark"}
 
 settings.register_profile("seeded", derandomize=True, database=None, max_examples=100, deadline=None)
 settings.load_profile("seeded")
@@ -49,7 +49,7 @@ def pytest_collection_modifyitems(items):
         if NEEDS_A_SERVER.intersection(item.fixturenames):
             item.add_marker("servers")
         # Files run side by side, but those with Spark one after another: it takes every core that it gets.
-        on_spark = NEEDS_SPARK.intersection(item.fixturenames) or item.get_closest_marker("spark")
+        on_spark = "quick_spark" in item.fixturenames
         item.add_marker(pytest.mark.xdist_group("spark" if on_spark else item.path.stem))
 
 
@@ -62,6 +62,13 @@ def warden():
 @pytest.fixture(scope="session")
 def java():
     return java_home()
+
+
+@pytest.fixture(scope="session")
+def quick_spark(java):
+    """Options that start a JVM of Spark's sooner. Every driver from now on inherits them."""
+    os.environ["SPARK_SUBMIT_OPTS"] = class_archive.jvm_options()
+    return os.environ["SPARK_SUBMIT_OPTS"]
 
 
 @pytest.fixture(scope="session")
@@ -164,7 +171,7 @@ def spanner(tmp_path_factory, warden):
 
 
 @pytest.fixture(scope="session")
-def local_spark(java):
+def local_spark(quick_spark):
     """The one that commands in this process use. Its launch settings must not reach other processes."""
     before = os.environ.copy()
     session = local_session(brief=True)
@@ -187,11 +194,12 @@ def desk(plain_desk, local_spark):
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory, warden):
+def spark(tmp_path_factory, warden, quick_spark):
     cluster = SparkCluster(tmp_path_factory.mktemp("spark"), free_ports(3))
     master, worker = cluster.start_master(warden), cluster.start_worker(warden)
     master.wait_until(lambda: accepts_connections(cluster.ports[0]))
-    yield SimpleNamespace(master=cluster.master, driver_conf=cluster.driver_conf, worker=worker)
+    conf = cluster.driver_conf() | {"spark.executor.defaultJavaOptions": quick_spark}
+    yield SimpleNamespace(master=cluster.master, driver_conf=conf.copy, worker=worker)
     stop([master, worker], warden)
 
 

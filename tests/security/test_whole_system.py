@@ -191,7 +191,7 @@ def test_a_handler_and_sources(site):
 
 
 @pytest.mark.heavy
-def test_the_pipeline_on_a_spark_cluster_that_asks_for_a_secret(site, warden, java, tmp_path):
+def test_the_pipeline_on_a_spark_cluster_that_asks_for_a_secret(site, warden, quick_spark, tmp_path):
     shared, secret = {"spark.authenticate": "true", "spark.network.crypto.enabled": "true"}, marker("spark")
     properties = write_properties(shared | {"spark.authenticate.secret": secret}, tmp_path)
     cluster = SparkCluster(site.folder / "master", free_ports(3), properties)

@@ -8,12 +8,12 @@ from tests.support.events import PIPELINES, Trickle, written
 from tests.support.processes import descendants, gone
 from tests.support.waiting import wait_for
 
-pytestmark = [pytest.mark.spark, pytest.mark.usefixtures("kafka", "consul")]
+pytestmark = pytest.mark.usefixtures("kafka", "consul")
 SLOW = 240
 
 
 @pytest.fixture
-def master(site, warden):
+def master(site, warden, quick_spark):
     cluster = SparkCluster(site.folder / "spark", free_ports(3))
     process = cluster.start_master(warden)
     process.wait_until(lambda: accepts_connections(cluster.ports[0]))

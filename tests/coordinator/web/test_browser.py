@@ -245,7 +245,7 @@ def test_an_empty_daemon_and_then_none(browser, tmp_path):
         picture(page, "phone-offline")
 
 
-def test_a_night_on_call_with_a_real_daemon_agent_and_pipeline(browser, site, kafka, consul, java):
+def test_a_night_on_call_with_a_real_daemon_agent_and_pipeline(browser, site, kafka, consul, quick_spark):
     """It starts Spark three times: to load, to preview and to replay."""
     (catalogue := site.folder / "items.csv").write_text("item,aisle\npen,1\n")
     lookup = {"table": str(catalogue), "field": "item", "required": True}
