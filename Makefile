@@ -3,24 +3,24 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 
 SEED ?= 1
-# Most tests with servers wait more than they work, so there is one more runner than two cores would suggest.
-PYTEST := $(BIN)/pytest -n 3 --dist loadgroup --durations 15
+PYTEST := $(BIN)/pytest --dist loadgroup --durations 15
 
 .PHONY: demo test check test-heavy test-spanner drill bench lint format lock reference
 
 demo: $(INSTALLED)
 	$(BIN)/tidegate demo
 
+# Most tests with servers wait more than they work, so there is one more runner than two cores would suggest.
 test: lint
-	$(PYTEST)
+	$(PYTEST) -n 3
 
 # The part of `make test` that needs no server.
 check: lint
 	$(BIN)/pytest -q -n auto -m 'not servers and not heavy and not spanner'
 
-# The browser tests need Chromium on the PATH.
+# The browser tests need Chromium on the PATH. Spark's tests take longest, and a third runner only starves them.
 test-heavy: $(INSTALLED)
-	$(PYTEST) -m 'heavy and not alone'
+	$(PYTEST) -n 2 -m 'heavy and not alone'
 	$(BIN)/pytest -m alone
 
 # Google's emulator cannot be fetched like the other servers. See docs/destinations.md.
