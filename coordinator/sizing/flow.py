@@ -84,6 +84,12 @@ class Demand(NamedTuple):
     """Consumers run and events wait, but nothing at all is being committed."""
 
 
+def oldest_is_stalled(flow: Flow) -> bool:
+    """Then the sum of the lags can shrink while the delay goes on growing."""
+    oldest = max(flow.tracks, key=lambda track: track.delay or 0)
+    return oldest.stalled > STALL_GAPS * oldest.commit_gap
+
+
 def demand(flow: Flow, speed: float | None, max_delay: float, *, splits_partitions: bool) -> Demand:
     stalled = [track for track in flow.tracks if track.stalled > STALL_GAPS * track.commit_gap]
     rates = [track.mean_arriving for track in flow.tracks]

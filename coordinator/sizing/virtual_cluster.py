@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from coordinator.sizing import alerts, limits
+from coordinator.sizing.flow import oldest_is_stalled
 from coordinator.sizing.forecast import Outlook
 from coordinator.sizing.futility import only_what_helps
 from coordinator.sizing.learning import Study
@@ -298,6 +299,8 @@ def _catch_up(
 ) -> float | None:
     demand = observed.demand
     if outlook is None or observed.speed is None or demand.hot or demand.stuck or demand.standing_still:
+        return None
+    if oldest_is_stalled(observed.flow):
         return None
     gaining = observed.capacity.of(consumers) * observed.speed - outlook.near
     overdue = max(demand.waiting - outlook.near * max_delay, 0.0)

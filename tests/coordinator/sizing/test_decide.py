@@ -68,6 +68,16 @@ def test_a_stuck_partition_is_named_and_buys_nothing():
     assert alert(plans[-1], "stuck_partition").command == "tidegate trace acme.warehouse:0:20000"
 
 
+def test_no_end_is_promised_while_the_late_partition_stands_still():
+    rounds = [
+        Seen(2, partitions((0, 400 * min(s, 50), 400 * s), *[(0, 400 * s, 400 * s)] * 3))
+        for s in range(0, 150, 10)
+    ]
+    plans = replay(KNOWN | {"max_delay": "20s"}, rounds)
+    late = [plan for plan in plans if list(codes(plan.alerts)) == ["late"]]
+    assert {plan.catch_up_seconds for plan in late[1:]} == {None}
+
+
 def test_a_scale_up_that_gains_nothing_is_undone_and_tried_again_later():
     plans = closed_loop(KNOWN | {"max_consumers": 8}, [6000] * 150, speed=1000, size=4, most_throughput=4000)
     changes = [plan.consumers for before, plan in pairwise(plans) if plan.consumers != before.consumers]
