@@ -114,10 +114,14 @@ class Writer:
 
     def _measure(self) -> None:
         """Other processes fill the spool too, and the shipper empties it."""
+        with self._lock:
+            before = self._used
         try:
-            self._used = self._spool.used_bytes()
+            measured = self._spool.used_bytes()
         except OSError:
             return
+        with self._lock:
+            self._used += measured - before  # keeps what callers have flushed meanwhile
         self.flush()
 
     def _set_problem(self, problem: str | None) -> None:
