@@ -54,9 +54,8 @@ def conditions(flow: Flow, demand: Demand, speed: float | None) -> Iterator[Reas
 
 
 def late(flow: Flow, delay: float, max_delay: float, catch_up: float | None) -> Reason:
-    worst = max(flow.tracks, key=lambda track: track.delay or 0)
     waited = f"{say_duration(delay)} of the {say_duration(max_delay)} allowed"
-    text = f"The oldest event, in {worst.name}, has waited {waited}."
+    text = f"The oldest event, in {flow.oldest.name}, has waited {waited}."
     by_tenant: dict[str, float] = {}
     for track in flow.tracks:
         tenant = track.seen.tenant or track.seen.topic

@@ -31,6 +31,11 @@ class Flow(NamedTuple):
     def partitions(self) -> int:
         return len(self.tracks) + len(self.unreadable)
 
+    @property
+    def oldest(self) -> Track:
+        """The partition whose next event has waited longest."""
+        return max(self.tracks, key=lambda track: track.delay or 0)
+
 
 def follow(
     earlier: Mapping[Partition, Track], partitions: Sequence[PartitionReading], context: Context
@@ -84,14 +89,12 @@ class Demand(NamedTuple):
     """Consumers run and events wait, but nothing at all is being committed."""
 
 
-def oldest_is_stalled(flow: Flow) -> bool:
-    """Then the sum of the lags can shrink while the delay goes on growing."""
-    oldest = max(flow.tracks, key=lambda track: track.delay or 0)
-    return oldest.stalled > STALL_GAPS * oldest.commit_gap
+def is_stalled(track: Track) -> bool:
+    return track.stalled > STALL_GAPS * track.commit_gap
 
 
 def demand(flow: Flow, speed: float | None, max_delay: float, *, splits_partitions: bool) -> Demand:
-    stalled = [track for track in flow.tracks if track.stalled > STALL_GAPS * track.commit_gap]
+    stalled = [track for track in flow.tracks if is_stalled(track)]
     rates = [track.mean_arriving for track in flow.tracks]
     total, largest = sum(rates), max(rates, default=0.0)
     limit = max(speed, HOT_SKEW * total / max(len(rates), 1)) if speed and not splits_partitions else math.inf

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from coordinator.sizing import alerts, limits
-from coordinator.sizing.flow import oldest_is_stalled
+from coordinator.sizing.flow import is_stalled
 from coordinator.sizing.forecast import Outlook
 from coordinator.sizing.futility import only_what_helps
 from coordinator.sizing.learning import Study
@@ -300,7 +300,7 @@ def _catch_up(
     demand = observed.demand
     if outlook is None or observed.speed is None or demand.hot or demand.stuck or demand.standing_still:
         return None
-    if oldest_is_stalled(observed.flow):
+    if is_stalled(observed.flow.oldest):  # the sum of the lags can then shrink while the delay grows
         return None
     gaining = observed.capacity.of(consumers) * observed.speed - outlook.near
     overdue = max(demand.waiting - outlook.near * max_delay, 0.0)
