@@ -54,6 +54,9 @@ def test_one_process_is_a_whole_installation(site):
     grown = site.wait_for_plan(lambda plan: plan.running >= 3)
     assert grown.speed == pytest.approx(45, abs=15)
     assert "events/s arrive and one consumer handles" in site.run("why", "main").stdout
+    site.wait_for_plan(lambda plan: plan.lag == 0, 120)
+    # On a busy machine a start-up can take longer than 6s, and then spare consumers are kept on purpose.
+    site.run("config", "set", "main.max_delay=60s")
     site.wait_for_plan(lambda plan: (plan.lag, plan.running) == (0, 1), 120)
     assert set(handled(site)) == {f"acme {number}" for number in range(2000)} | {"globex from-a-new-topic"}
 

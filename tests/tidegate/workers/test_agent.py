@@ -137,6 +137,8 @@ def test_bad_sources_are_named_and_hold_up_no_other_even_on_one_worker(site):
     assert "mongodv" in site.run("doctor", status=3).stdout
 
 
+@pytest.mark.heavy
+@pytest.mark.alone  # a node adds workers only while its CPU has room
 def test_waiting_jobs_bring_workers_and_then_a_node_which_drains_without_killing_a_job(site):
     pool = {
         "pools": {"extra": {"local": True, "instance_type": "small", "max_nodes": 1}},
