@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
+# The tests start hundreds of Python processes, each of which would compile the project again.
+unexport PYTHONDONTWRITEBYTECODE
+
 SEED ?= 1
 PYTEST := $(BIN)/pytest --dist loadgroup --durations 15
 
