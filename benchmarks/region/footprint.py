@@ -15,7 +15,6 @@ from benchmarks.region import reading
 from coordinator.sandbox.kafka import KafkaServer
 from coordinator.sandbox.process import (
     LOOPBACK,
-    SMALL_JVM,
     TIDEGATE,
     Background,
     accepts_connections,
@@ -24,7 +23,7 @@ from coordinator.sandbox.process import (
 )
 from coordinator.views.text import progress
 from tidegate.agent.warden import Warden
-from tidegate.downloads.java import java
+from tidegate.downloads.java import SMALL_JVM, java
 from tidegate.downloads.maven import spark_home
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import javaproperties
 
-from coordinator.sandbox.process import LOOPBACK, SMALL_JVM, Background
+from coordinator.sandbox.process import LOOPBACK, Background
 from tidegate.agent.warden import Warden
-from tidegate.downloads.java import java
+from tidegate.downloads.java import SMALL_JVM, java
 from tidegate.downloads.maven import maven_jars
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import KafkaAccess

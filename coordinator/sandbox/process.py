@@ -28,8 +28,6 @@ NO_CLOUD = {
     "AWS_ENDPOINT_URL": f"http://{LOOPBACK}:9",
     "AWS_EC2_METADATA_DISABLED": "true",
 }
-# Starts sooner and takes less CPU, which matters when a dozen JVMs share a laptop.
-SMALL_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
 TIDEGATE = (sys.executable, "-P", "-m", "coordinator")
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from coordinator.sandbox.process import LOOPBACK, SMALL_JVM, Background
+from coordinator.sandbox.process import LOOPBACK, Background
 from tidegate.agent.warden import Warden
-from tidegate.downloads.java import java_home
+from tidegate.downloads.java import SMALL_JVM, java_home
 from tidegate.downloads.maven import spark_home
 
 CORES = 8  # what the worker offers, whatever the machine has

@@ -5,8 +5,9 @@ import uuid
 
 import requests
 
-from coordinator.sandbox.process import LOOPBACK, NO_CLOUD, SMALL_JVM, Background
+from coordinator.sandbox.process import LOOPBACK, NO_CLOUD, Background
 from tidegate.downloads.conda import conda_prefix
+from tidegate.downloads.java import SMALL_JVM
 
 PAGE_ROWS = 1000
 

@@ -10,6 +10,9 @@ from pathlib import Path
 from tidegate.downloads.conda import conda_prefix
 
 OLDEST = 17
+# Starts sooner and takes less CPU, which matters for brief work, and when a dozen JVMs share a laptop.
+# Stopping at the first tier also cuts the room for compiled code to 48 MB, which Spark fills in minutes.
+SMALL_JVM = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m")
 
 
 @cache

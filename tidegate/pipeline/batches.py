@@ -35,6 +35,7 @@ from tidegate.pipeline.sources import from_files
 from tidegate.pipeline.steps import through
 from tidegate.pipeline.task import COLUMNS, run_task
 from tidegate.pipeline.transformation.rules import Rules
+from tidegate.spark.jvm import remember_lookups
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import Advance, Batch, Ledger, Owner, Ranges
 from tidegate.stores.mappings import MappingStore
@@ -78,6 +79,7 @@ class Batches:
         """A `rehearsal` finds what would become of the events, and changes nothing."""
         for name, value in SESSION.items():
             spark.conf.set(name, value)
+        remember_lookups(spark)
         self._spark, self._installation, self._definition = spark, installation, definition
         self._owner, self._node, self._rehearsal = owner, node, rehearsal
         self._ledger, self._storage, self._outages = (

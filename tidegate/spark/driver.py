@@ -15,7 +15,9 @@ from tidegate.spark.launch import configure_driver
 
 def main(link: AgentLink) -> None:
     try:
-        configure_driver(link.installation.config, link.name, link.folder)
+        configure_driver(
+            link.installation.config, link.name, link.folder, pipeline=not link.consumer.spark_job
+        )
     except ModuleNotFoundError as error:
         raise InputError(f"Spark needs {error.name}. Install tidegate with its 'spark' extra.") from error
     if link.consumer.spark_job:

@@ -9,6 +9,25 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
+def remember_lookups(spark: "SparkSession") -> None:
+    """PySpark has the JVM search its jars for these classes at each call, which doubles a column's cost."""
+    context: Any = spark.sparkContext
+    for name in ("functions", "org.apache.spark.sql.functions", "PythonSQLUtils", "PythonUtils"):
+        if name not in vars(context._jvm):
+            setattr(context._jvm, name, _Remembering(getattr(context._jvm, name)))
+
+
+class _Remembering:
+    """A class of the JVM whose members are each looked up once."""
+
+    def __init__(self, java_class: Any) -> None:
+        self._java_class = java_class
+
+    def __getattr__(self, name: str) -> Any:
+        member = vars(self)[name] = getattr(self._java_class, name)
+        return member
+
+
 def quieten_query_restarts(spark: "SparkSession") -> None:
     """These warn, some with stack traces, whenever a query is stopped or a batch outlasts its trigger."""
     context: Any = spark.sparkContext

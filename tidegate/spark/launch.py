@@ -12,7 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tidegate.downloads.java import java_home
+from tidegate.downloads.java import SMALL_JVM, java_home
 from tidegate.downloads.maven import maven_jars, spark_home
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import IAM, KafkaAccess
@@ -47,6 +47,8 @@ DEFAULTS = {
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
 }
+# A job of the user's own keeps Spark's, since its executors need not have tidegate.
+_FOR_THE_PIPELINE = {"spark.python.daemon.module": "tidegate.pipeline.worker_daemon"}
 # Failures reach us as exceptions. Without an appender, Spark would put its own settings in place.
 _NO_LOG = """rootLogger.level = off
 rootLogger.appenderRef.none.ref = none
@@ -68,13 +70,14 @@ def _artifact(jar: Path) -> str:
     return re.sub(r"-\d+\.\d[^_]*$", "", jar.stem)
 
 
-def configure_driver(config: Config, name: str, folder: Path) -> None:
+def configure_driver(config: Config, name: str, folder: Path, *, pipeline: bool) -> None:
     """Make this process's next SparkSession start with our settings, which stay off its command line."""
     jars = config.spark.jars
     if jars is None:
         jars = tuple(kafka_jars(msk_iam=KafkaAccess.from_settings(config.kafka).mechanism == IAM))
     conf = (
         DEFAULTS
+        | (_FOR_THE_PIPELINE if pipeline else {})
         | {"spark.master": config.spark.master, "spark.app.name": f"tidegate {name}"}
         | properties_of(config.spark)
     )
@@ -101,7 +104,7 @@ def local_session(*, brief: bool = False, conf: Mapping[str, str] | None = None)
     folder = Path(tempfile.mkdtemp(prefix="tidegate-spark-"))
     (folder / "log4j2.properties").write_text(_NO_LOG)
     options = [f"-Dlog4j2.configurationFile={(folder / 'log4j2.properties').as_uri()}"]
-    options += ["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"] if brief else ["-XX:+UseParallelGC"]
+    options += SMALL_JVM if brief else ("-XX:+UseParallelGC",)
     local = {
         "spark.master": "local[*]",
         "spark.driver.host": "127.0.0.1",
@@ -112,7 +115,7 @@ def local_session(*, brief: bool = False, conf: Mapping[str, str] | None = None)
         "spark.decommission.enabled": "false",
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
     }
-    _configure(DEFAULTS | local | dict(conf or {}), folder)
+    _configure(DEFAULTS | _FOR_THE_PIPELINE | local | dict(conf or {}), folder)
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     try:
         return SparkSession.builder.getOrCreate()

@@ -11,9 +11,9 @@ import yaml
 
 from coordinator.sandbox.kafka import LOGGING
 from coordinator.sandbox.postgresql import PASSWORD, USER
-from coordinator.sandbox.process import SMALL_JVM, free_ports
+from coordinator.sandbox.process import free_ports
 from tests.support.waiting import wait_for
-from tidegate.downloads.java import java
+from tidegate.downloads.java import SMALL_JVM, java
 from tidegate.downloads.maven import maven_jars
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("kafka", "consul", "spark")]

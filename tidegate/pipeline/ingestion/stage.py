@@ -5,7 +5,7 @@ A format's steps turn `fields` into the row, and set `operation`, `own_id`, `own
 """
 
 from collections.abc import Callable
-from functools import reduce
+from functools import cache, reduce
 
 from pyspark.sql import Column
 from pyspark.sql import functions as sql
@@ -57,8 +57,8 @@ def _plain() -> list[Step]:
 
 _FORMATS: dict[str, Callable[[], list[Step]]] = {
     "json": _plain,
-    "debezium": debezium.steps,
-    "mongodb": mongodb.steps,
+    "debezium": cache(debezium.steps),  # these two take thousands of calls to the JVM
+    "mongodb": cache(mongodb.steps),
 }
 
 
