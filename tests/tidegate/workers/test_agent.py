@@ -116,6 +116,22 @@ def test_the_example_connector_through_its_entry_point_publishes_each_item_once(
     assert sources(site)["orders"]["state"] == "paused"
 
 
+def test_a_source_that_is_reset_publishes_everything_again(site):
+    configure(site, {"a": {}})
+    (site.folder / "go").touch()
+    site.start_agent("n1")
+    wait_for(lambda: sources(site).get("a", {}).get("published"))
+    assert "Add --yes" in site.run("sources", "reset", "a", status=2).stderr
+    topic = f"{site.id}.acme.warehouse"
+
+    def published():
+        return sum(end for _, end in site.admin.spans({topic: site.admin.topics()[topic]}).values())
+
+    assert published() == 1
+    site.run("sources", "reset", "a", "--yes")
+    wait_for(lambda: published() == 2)
+
+
 def test_bad_sources_are_named_and_hold_up_no_other_even_on_one_worker(site):
     kinds = {name: {"options": {"kind": name}} for name in ("broken", "large", "endless")}
     others = {"hangs": {"timeout": "500ms"}, "unknown": {"connector": "mongodv"}}
