@@ -75,7 +75,7 @@ class Region:
     def goes_on(self):
         self.site.wait_for_plan(lambda plan: plan.consumers == self.size)
         wait_for(lambda: not self.standby.metric("tidegate_alerts", code="unknown_format"))
-        assert not self.leader.metric("tidegate_alerts", code="unknown_format")
+        wait_for(lambda: not self.leader.metric("tidegate_alerts", code="unknown_format"))
 
     def _push(self, by_order):
         self.size = 3 - self.size

@@ -51,10 +51,10 @@ def test_one_process_is_a_whole_installation(site):
     assert descendants(daemon.process, LOOP) == [first]
 
     site.send(acme, range(2000))
-    grown = site.wait_for_plan(lambda plan: plan.running >= 3)
-    assert grown.speed == pytest.approx(45, abs=15)
+    site.wait_for_plan(lambda plan: plan.running >= 3)
     assert "events/s arrive and one consumer handles" in site.run("why", "main").stdout
-    site.wait_for_plan(lambda plan: plan.lag == 0, 120)
+    drained = site.wait_for_plan(lambda plan: plan.lag == 0, 120)
+    assert drained.speed == pytest.approx(45, abs=15)
     # On a busy machine a start-up can take longer than 6s, and then spare consumers are kept on purpose.
     site.run("config", "set", "main.max_delay=60s")
     site.wait_for_plan(lambda plan: (plan.lag, plan.running) == (0, 1), 120)
