@@ -17,7 +17,7 @@ _QUIET = "-Xlog:cds*=off"  # a JVM that cannot use the archive goes on without i
 def jvm_options():
     jars = spark_home() / "jars"
     made_for = hashlib.sha256(f"{java_home()} {jars} {jars.stat().st_mtime}".encode()).hexdigest()[:8]
-    folder = cached(f"spark-classes-{made_for}", "an archive of Spark's classes", _record)
+    folder = cached(f"spark-classes-{made_for}", "an archive of Spark's classes", _record, tool="spark")
     return f"-XX:SharedArchiveFile={folder / 'spark.jsa'} {_QUIET}"
 
 

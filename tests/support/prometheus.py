@@ -19,7 +19,7 @@ RULES = CHART / "rules" / "alerts.yaml"
 
 def promtool():
     """The machine's own, or else Debian's: conda-forge's Prometheus has none."""
-    return shutil.which("promtool") or cached("promtool", "promtool", _unpack) / "promtool"
+    return shutil.which("promtool") or cached("promtool", "promtool", _unpack, tool="apt") / "promtool"
 
 
 def _unpack(folder, report):

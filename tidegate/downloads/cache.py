@@ -17,8 +17,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TIDEGATE_CACHE") or user_cache_path("tidegate")).absolute()
 
 
-def cached(name: str, title: str, fetch: Callable[[Path, Report], None]) -> Path:
-    """The cache's folder `name`, which `fetch` fills first if that has never completed."""
+def cached(name: str, title: str, fetch: Callable[[Path, Report], None], *, tool: str) -> Path:
+    """The cache's folder `name`, which `fetch` fills first if that has never completed.
+
+    Fetches by the same `tool` take turns, since they share its own cache.
+    """
     folder = cache_folder() / name
     complete = folder / ".complete"
     if complete.exists():
@@ -29,7 +32,7 @@ def cached(name: str, title: str, fetch: Callable[[Path, Report], None]) -> Path
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("waiting for another download", total=None)
-        with FileLock(cache_folder() / "download.lock", timeout=2 * DOWNLOAD_SECONDS):
+        with FileLock(cache_folder() / f"{tool}.lock", timeout=2 * DOWNLOAD_SECONDS):
             if not complete.exists():
                 fetch(folder, lambda step: progress.update(task, description=step))
                 complete.touch()

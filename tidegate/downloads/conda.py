@@ -11,7 +11,7 @@ from tidegate.errors import ServiceError
 
 def conda_prefix(spec: str) -> Path:
     """The folder in which the package `spec`, such as `openjdk=21`, is installed."""
-    return cached(re.sub(r"[^\w.]+", "-", spec), spec, partial(install, spec))
+    return cached(re.sub(r"[^\w.]+", "-", spec), spec, partial(install, spec), tool="conda")
 
 
 def install(spec: str, folder: Path, report: Report = lambda _: None) -> None:

@@ -39,7 +39,7 @@ def maven_jars(name: str, artifacts: Sequence[str]) -> list[Path]:
             raise ServiceError(f"Cannot fetch {', '.join(artifacts)} from Maven. See {folder / 'ivy.log'}.")
 
     digest = hashlib.sha256(" ".join(artifacts).encode()).hexdigest()[:8]
-    return sorted(cached(f"{name}-{digest}", f"the jars of {name}", fetch).glob("*.jar"))
+    return sorted(cached(f"{name}-{digest}", f"the jars of {name}", fetch, tool="ivy").glob("*.jar"))
 
 
 def _module(artifacts: Sequence[str]) -> str:
