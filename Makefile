@@ -6,24 +6,24 @@ INSTALLED := .venv/installed
 unexport PYTHONDONTWRITEBYTECODE
 
 SEED ?= 1
-PYTEST := $(BIN)/pytest --dist loadgroup --durations 15
+# Spark's tests run one after another, and the rest beside them. On two cores a third runner only starves them.
+PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --durations 15
 
 .PHONY: demo test check test-heavy test-spanner drill bench lint format lock reference
 
 demo: $(INSTALLED)
 	$(BIN)/tidegate demo
 
-# Most tests with servers wait more than they work, so there is one more runner than two cores would suggest.
 test: lint
-	$(PYTEST) -n 3
+	$(PYTEST) --prefetch usual
 
 # The part of `make test` that needs no server.
 check: lint
 	$(BIN)/pytest -q -n auto -m 'not servers and not heavy and not spanner'
 
-# The browser tests need Chromium on the PATH. Spark's tests take longest, and a third runner only starves them.
+# The browser tests need Chromium on the PATH.
 test-heavy: $(INSTALLED)
-	$(PYTEST) -n 2 -m 'heavy and not alone'
+	$(PYTEST) --prefetch heavy -m 'heavy and not alone'
 	$(BIN)/pytest -m alone
 
 # Google's emulator cannot be fetched like the other servers. See docs/destinations.md.

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 from hypothesis import settings
+from xdist import is_xdist_worker
 
 from coordinator.sandbox.consul import ConsulServer
 from coordinator.sandbox.kafka import KafkaServer
@@ -16,7 +17,7 @@ from coordinator.sandbox.postgresql import PostgreSQLServer
 from coordinator.sandbox.process import LOOPBACK, NO_CLOUD, Background, accepts_connections, free_ports, stop
 from coordinator.sandbox.s3 import S3Server
 from coordinator.sandbox.spark import SparkCluster
-from tests.support import class_archive
+from tests.support import class_archive, jars
 from tests.support.aws import Moto
 from tests.support.certificates import Certificates, secure_listeners
 from tests.support.desk import Desk
@@ -41,6 +42,15 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 os.environ.update(NO_CLOUD)
 for inherited in ("TIDEGATE_CONFIG", "TIDEGATE_HOME", "CONSUL_HTTP_TOKEN"):
     os.environ.pop(inherited, None)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--prefetch", choices=list(jars.SUITES), help="download that suite's jars ahead of need")
+
+
+def pytest_sessionstart(session):
+    if (suite := session.config.getoption("prefetch")) and not is_xdist_worker(session):
+        jars.prefetch(suite)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -193,7 +203,7 @@ def desk(plain_desk, local_spark):
     return plain_desk
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def spark(tmp_path_factory, warden, quick_spark):
     cluster = SparkCluster(tmp_path_factory.mktemp("spark"), free_ports(3))
     master, worker = cluster.start_master(warden), cluster.start_worker(warden)

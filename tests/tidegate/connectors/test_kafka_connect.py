@@ -9,23 +9,20 @@ import javaproperties
 import pytest
 import yaml
 
-from coordinator.sandbox.kafka import LOGGING
 from coordinator.sandbox.postgresql import PASSWORD, USER
 from coordinator.sandbox.process import free_ports
+from tests.support.jars import connect_plugin, connect_runtime
 from tests.support.waiting import wait_for
 from tidegate.downloads.java import SMALL_JVM, java
-from tidegate.downloads.maven import maven_jars
 
 pytestmark = [pytest.mark.heavy, pytest.mark.usefixtures("kafka", "consul", "spark")]
 EXAMPLES = Path(__file__).parents[3] / "examples" / "connect"
-VERSION = "4.1.0"  # the one that this Debezium is built for. It does not load on 4.4.
 SLOW = 120
 
 
-def start(site, example, artifact, pipeline, tenant, changes, env):
+def start(site, example, pipeline, tenant, changes, env):
     """Only addresses, logins and the topic's prefix differ from the examples."""
-    parts = (f"org.apache.kafka:connect-{each}:{VERSION}" for each in ("runtime", "json", "transforms"))
-    runtime, plugin = maven_jars("connect", [*parts, LOGGING]), maven_jars(example, [artifact])
+    runtime, plugin = connect_runtime(), connect_plugin(example)
     own = {"bootstrap.servers": site.brokers, "listeners": f"http://127.0.0.1:{free_ports(1)[0]}"}
     for name, given in (("worker", own | {"plugin.path": str(site.folder / "plugins")}), (example, changes)):
         text = (
@@ -73,8 +70,7 @@ def test_debezium_on_postgresql(site, postgresql):
         sql.execute("INSERT INTO orders VALUES (1, 1.5, 'a'), (2, 2, 'b')")
         port = str(urlsplit(postgresql.server.url(name)).port)
         changes = {"database.port": port, "database.user": USER, "database.dbname": name}
-        artifact = "io.debezium:debezium-connector-postgres:3.3.1.Final"
-        start(site, "debezium-postgresql", artifact, "tables", "acme", changes, {"SHOP_PASSWORD": PASSWORD})
+        start(site, "debezium-postgresql", "tables", "acme", changes, {"SHOP_PASSWORD": PASSWORD})
         wait_for(lambda: len(rows(site, query)) == 2, SLOW)
         sql.execute(
             "UPDATE orders SET price = 12345678901234567890.01, note = NULL, "
@@ -90,8 +86,7 @@ def test_mongodbs_own_connector(site, mongodb):
     query = "SELECT _id, n FROM globex_items ORDER BY _id"
     with mongodb.server.client() as client:
         (items := client.shop.items).insert_many([{"_id": 1, "n": 1}, {"_id": 2, "n": 2}])
-        artifact = "org.mongodb.kafka:mongo-kafka-connect:2.0.1"
-        start(site, "mongodb", artifact, "collections", "globex", {}, {"SHOP_URI": mongodb.server.url})
+        start(site, "mongodb", "collections", "globex", {}, {"SHOP_URI": mongodb.server.url})
         wait_for(lambda: len(rows(site, query)) == 2, SLOW)
         items.update_one({"_id": 1}, {"$set": {"n": 9007199254740993}})
         items.delete_one({"_id": 2})

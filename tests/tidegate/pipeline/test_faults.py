@@ -18,6 +18,7 @@ from tidegate.model.balance import Balance
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import Ledger
 
+pytestmark = pytest.mark.heavy
 SLOW = 240
 # `writing` is inside the destination's transaction. The last five are the driver's, in order.
 STEPS = ("transforming", "writing", "evolved", "staged", "committed", "moved", "published")
@@ -41,7 +42,6 @@ def ids_in(folder, column):
     return Counter(pyarrow.dataset.dataset(folder).to_table(columns=[column])[column].to_pylist())
 
 
-@pytest.mark.heavy
 @pytest.mark.timeout(1800)
 def test_a_kill_at_any_step_of_a_batch_loses_and_doubles_nothing(site, kafka, consul, spark, postgresql):
     server = postgresql.server
@@ -96,6 +96,9 @@ def test_a_kill_at_any_step_of_a_batch_loses_and_doubles_nothing(site, kafka, co
                 wait_for(lambda: gone(family[:1]))  # noqa: B023
                 reached.unlink(missing_ok=True)
             wait_for(lambda: gone(family))  # noqa: B023
+            if (victim, step) == (DRIVER, "staged"):  # or it would back off for up to 30s after each kill
+                site.stop(agent)
+                agent = site.start_agent("n1")
             settle()
 
     with server.connect(rows) as sql:

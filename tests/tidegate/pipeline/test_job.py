@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from contextlib import closing
 
+import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
 from tests.support.certificates import PASSWORD, USER
@@ -88,6 +89,7 @@ def test_executors_follow_the_plan_while_every_event_is_written_once(
     assert (parked["format"], base64.b64decode(parked["value_base64"])) == (1, b'{"id": "broken"} \xff')
 
 
+@pytest.mark.heavy
 def test_a_killed_or_fenced_driver_loses_and_doubles_nothing(site, kafka, consul, spark):
     configure(site, max_consumers=1)
     acme = site.create_topic("acme")
