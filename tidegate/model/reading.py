@@ -12,8 +12,10 @@ Measure = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 Speed = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class PartitionReading:
+    """Never changed. It is not frozen, since that makes it five times slower to build."""
+
     topic: str
     partition: Whole
     start: Whole | None
@@ -25,6 +27,10 @@ class PartitionReading:
     """For a small lag that stands still: whether it is more than transaction markers and aborted records."""
     retention: Measure | None = None
     """Seconds for which the topic keeps an event."""
+    member: str | None = None
+    """The group member that holds it."""
+    stable_end: Whole | None = None
+    """The last stable offset, where an open transaction holds it below `end`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +52,18 @@ class VirtualClusterReading:
     """Its pods are being replaced."""
     problem: str | None = None
     """Why the partitions could not be read."""
+    assignor: str | None = None
+    """As Kafka names it, such as `range`, `roundrobin`, `cooperative-sticky` or `uniform`."""
+    protocol: str | None = None
+    """The group's: `classic`, or `consumer` for KIP-848."""
+    members: Whole | None = None
+    """Of the Kafka group. A consumer with several threads is several members."""
+    static_members: bool = False
+    """A member that is stopped keeps its partitions until its session ends."""
+    busy: Measure | None = None
+    """The share of their time that the running consumers work, on average."""
+    applied: Whole | None = None
+    """The size that was really set, where something like the HPA applies ours and may ignore a step."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
