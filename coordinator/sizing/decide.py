@@ -8,6 +8,7 @@ from coordinator.sizing.budget import Claim, share
 from coordinator.sizing.limits import Proposal
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.rules import Surplus
+from coordinator.sizing.tuning import TUNING, Tuning
 from coordinator.sizing.virtual_cluster import Assessment, Hold, assess
 from coordinator.sizing.workers import limited, size_workers
 from tidegate.model.plan import Plan, Reason, Resize, WorkerPoolPlan
@@ -28,6 +29,7 @@ def decide(
     memories: Mapping[str, Memory],
     holds: Mapping[str, Hold] | None = None,
     earlier: Plan | None = None,
+    tuning: Tuning = TUNING,
 ) -> Decision:
     """What is remembered of worker pools is in the `earlier` plan."""
     holds = holds or {}
