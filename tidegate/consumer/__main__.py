@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -45,7 +46,7 @@ def main(link: AgentLink) -> None:
     recorder = installation.recorder(link.node, link.name)
     try:
         handling = Handling(handler, recorder, installation.config.topic_template, link.consumer.id_field)
-        ConsumerLoop(link, handling).run(stop)
+        ConsumerLoop(link, handling, os.environ).run(stop)
     finally:
         recorder.close()
 

@@ -8,12 +8,13 @@ from typing import Any
 
 from kafka import KafkaConsumer, OffsetAndMetadata
 from kafka import errors as kafka_errors
-from kafka.coordinator.assignors.cooperative_sticky import CooperativeStickyAssignor
 from kafka.structs import MemberState
 
 from tidegate.agent.orders import AgentLink
+from tidegate.consumer.assignor import LoadAssignor, offered_assignors
 from tidegate.consumer.backlog import Fetched, Partition
 from tidegate.consumer.handling import Handling
+from tidegate.consumer.load_monitor import LoadMonitor
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
@@ -29,7 +30,7 @@ JOIN_WAIT_MS = 2000
 
 
 class ConsumerLoop:
-    def __init__(self, link: AgentLink, handling: Handling) -> None:
+    def __init__(self, link: AgentLink, handling: Handling, environment: Mapping[str, str]) -> None:
         self._link, self._handling = link, handling
         self._access = KafkaAccess.from_settings(link.installation.config.kafka)
         self._timeout_ms = int(self._access.timeout * 1000)
@@ -37,6 +38,10 @@ class ConsumerLoop:
         self._topics: tuple[str, ...] = ()
         self._joined = False
         self._fetched = Fetched()
+        self._group = link.installation.config.group_of(link.name)
+        self._assignor = LoadAssignor()
+        self._offered = offered_assignors(self._assignor, environment)
+        self._monitor = LoadMonitor(KafkaAdmin(self._access), self._group, self._assignor)
 
     def run(self, stop: threading.Event) -> None:
         with KafkaAdmin(self._access) as admin:
@@ -44,7 +49,8 @@ class ConsumerLoop:
         try:
             consumer = self._connect()
             try:
-                self._consume(consumer, stop)
+                with self._monitor.running():
+                    self._consume(consumer, stop)
             finally:
                 consumer.close(autocommit=False, timeout_ms=self._timeout_ms)
         except kafka_errors.KafkaError as error:
@@ -53,20 +59,22 @@ class ConsumerLoop:
             ) from error
 
     def _connect(self) -> Any:
-        return KafkaConsumer(
+        consumer = KafkaConsumer(
             **self._access.for_python(),
             client_id=f"tidegate-{self._link.node}",
-            group_id=self._link.installation.config.group_of(self._link.name),
+            group_id=self._group,
             auto_offset_reset="earliest",
             enable_auto_commit=False,
             allow_auto_create_topics=False,
             isolation_level="read_committed",
-            partition_assignment_strategy=(CooperativeStickyAssignor,),
+            partition_assignment_strategy=self._offered,
             heartbeat_interval_ms=500,  # how members hear of a rebalance
             session_timeout_ms=15_000,
             metadata_max_age_ms=15_000,  # how they hear of new partitions
             metrics_enabled=False,
         )
+        self._assignor.consumer = consumer
+        return consumer
 
     def _consume(self, consumer: Any, stop: threading.Event) -> None:
         upkeep_due = 0.0
@@ -111,6 +119,8 @@ class ConsumerLoop:
         self._joined |= stable
         if stable:
             self._commit(consumer)  # positions also move past transaction markers, which come in no batch
+            if self._monitor.rebalance_due():
+                consumer._coordinator.request_rejoin()  # kafka-python has no public call for this
         self._link.report(ConsumerReport(self._joined, self._handling.speed, self._handling.alerts()))
 
     def _commit(self, consumer: Any) -> None:

@@ -10,10 +10,16 @@ BY_LOAD = "tidegate-load"
 
 TOLERANCE = 0.02  # a member within this share of an even load is not relieved further
 MIN_GAIN = 0.05  # the share of the busiest member's load that moving partitions must take off it
+BACKLOG_SECONDS = 60.0  # a backlog weighs as much as the rate that would clear it in this time
 MAX_RECEIVERS = 8  # the lightest members, which are tried for each move; this bounds the search
 
 Held = list[tuple[float, int]]
 """One member's partitions as (load, partition), lightest first."""
+
+
+def load_of(rate: float, backlog: float) -> float:
+    """What the handlers' assignor weighs a partition at, in offsets a second."""
+    return rate + backlog / BACKLOG_SECONDS
 
 
 def assign_by_load(loads: Sequence[float], owners: Sequence[int | None], members: int) -> list[int]:
