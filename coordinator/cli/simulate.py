@@ -1,5 +1,6 @@
 """`tidegate simulate`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -25,14 +26,45 @@ def simulate(
         list[str] | None, _option("DURATION", "The delay to keep. Several, as 30s,1m,5m, give a cost curve.")
     ] = None,
     startup: Annotated[str, _option("DURATION", "From asking for a consumer until it works.")] = "30s",
-    pause: Annotated[str, _option("DURATION", "How long a resize stops the whole group.")] = "5s",
+    pause: Annotated[str, _option("DURATION", "How long a rebalance stops the work.")] = "5s",
     interval: Annotated[
-        str | None, _option("DURATION", "Between decisions. By default the config's daemon.interval, or 15s.")
+        str | None,
+        _option("DURATION", "Between decisions. By default the config's or the recording's, or 15s."),
     ] = None,
     min_consumers: Annotated[int | None, _option("N", "The least size. 1 by default.")] = None,
     max_consumers: Annotated[int | None, _option("N", "The largest size.")] = None,
     headroom: Annotated[str | None, _option("SHARE", "Added to what the rules find, as in 50%.")] = None,
+    cold_start: Annotated[
+        bool, typer.Option("--cold-start", help="Tell the rules no rate, start-up time or pause.")
+    ] = False,
+    reports_speed: Annotated[
+        bool, typer.Option("--reports-speed", help="Consumers report their speed, as handlers do.")
+    ] = False,
+    first_size: Annotated[int | None, _option("N", "The consumers that run at the start.")] = None,
     partitions: Annotated[int | None, _option("N", "Divide the load over this many partitions.")] = None,
+    topic_per_tenant: Annotated[
+        bool, typer.Option("--topic-per-tenant", help="Give each tenant a topic with that many partitions.")
+    ] = False,
+    shares: Annotated[
+        str | None, _option("A,B,...", "Each partition's part of the load, as in 5,1,1,1.")
+    ] = None,
+    skew: Annotated[str | None, _option("SHARE", "Draw shares that differ by about this much.")] = None,
+    assignor: Annotated[
+        str | None,
+        _option(
+            "NAME", "range (the default), roundrobin, sticky, cooperative-sticky, uniform or tidegate-load."
+        ),
+    ] = None,
+    poisson: Annotated[bool, typer.Option("--poisson", help="Whole events arrive at random.")] = False,
+    speed_spread: Annotated[str | None, _option("SHARE", "Consumers differ in speed by up to this.")] = None,
+    speed_drift: Annotated[str | None, _option("SHARE", "The speed of all wanders by about this.")] = None,
+    slowdowns: Annotated[
+        int | None, _option("N", "The speed halves for 20 minutes, this many times.")
+    ] = None,
+    startup_spread: Annotated[str | None, _option("SHARE", "Start-up times differ by up to this.")] = None,
+    one_queue: Annotated[
+        bool, typer.Option("--one-queue", help="Ignore the partitions that a recording or a broker shows.")
+    ] = False,
     price: Annotated[float | None, _option("MONEY", "What one consumer costs for an hour.")] = None,
     config: Annotated[
         Path | None, _option("FILE", "Simulate this config's virtual clusters together.", "-c", "--config")
@@ -62,11 +94,11 @@ def simulate(
     true_rate: Annotated[
         float | None, _option("N", "What if --rate is wrong, and this is the truth?")
     ] = None,
-    commit_interval: Annotated[str, _option("DURATION", "What if consumers commit only this often?")] = "0s",
+    commit_interval: Annotated[str | None, _option("DURATION", "Consumers commit only this often.")] = None,
     noise: Annotated[
         str, _option("SHARE", "What if offsets are out of date by up to this share of an interval?")
     ] = "0%",
-    seed: Annotated[int, _option("N", "For --noise.")] = 0,
+    seed: Annotated[int, _option("N", "For all that is drawn at random.")] = 0,
     groups: Annotated[
         bool,
         typer.Option("--groups", help="Compare one shared group, one per tenant, and self-adjusting ones."),
@@ -117,13 +149,14 @@ def simulate(
 ) -> None:
     """Replay a load trace or a recording through the daemon's rules, and show the cost and the delay."""
     from coordinator.simulator import flags
+    from coordinator.simulator.group_flags import GroupFlags
     from coordinator.simulator.grouping.comparison import compare as compare_groups
     from coordinator.simulator.grouping.inputs import arrangement_of, flood_of, refuse_others
     from coordinator.simulator.inputs import read_inputs
+    from coordinator.simulator.layout import build_scenario
     from coordinator.simulator.peers.settings import parse_settings
     from coordinator.simulator.planner import run_study
     from coordinator.simulator.report import check_destination, write_report
-    from coordinator.simulator.scenario import Scenario
     from coordinator.traces.source import TraceSource
     from coordinator.views.grouping import grouping_view
     from coordinator.views.simulation import simulation_view
@@ -149,22 +182,30 @@ def simulate(
         since=since,
         until=until,
     )
+    group = GroupFlags(
+        partitions=partitions,
+        topic_per_tenant=topic_per_tenant,
+        shares=shares,
+        skew=skew,
+        assignor=assignor,
+        poisson=poisson,
+        speed_spread=speed_spread,
+        speed_drift=speed_drift,
+        slowdowns=slowdowns,
+        startup_spread=startup_spread,
+    )
+    unmodelled: dict[str, object] = {
+        **dict.fromkeys(group.given, True),
+        "--cold-start": cold_start,
+        "--reports-speed": reports_speed,
+        "--first-size": first_size is not None,
+        "--report": report,
+        "--price": price,
+    }
     if job_time is not None:
         from coordinator.simulator.job_study import JobFlags
 
-        for_consumers = (
-            rate,
-            max_delay,
-            config,
-            compare,
-            peer,
-            tune,
-            report,
-            groups,
-            outage,
-            partitions,
-            price,
-        )
+        for_consumers = (rate, max_delay, config, compare, peer, tune, groups, outage, *unmodelled.values())
         if any(for_consumers) or max_consumers is not None or min_consumers is not None:
             raise InputError("--job-time simulates ingestion, so the flags for consumers do not go with it.")
         flags.check_positive("--scale", scale)
@@ -193,26 +234,24 @@ def simulate(
         max_consumers=max_consumers,
         headroom=headroom,
     )
-    world = flags.WorldFlags(
+    world_flags = flags.WorldFlags(
         startup=startup,
         pause=pause,
         interval=interval,
-        partitions=partitions,
         true_rate=true_rate,
         commit_interval=commit_interval,
         noise=noise,
         seed=seed,
-    ).world(given)
+        cold_start=cold_start,
+        reports_speed=reports_speed,
+        first_size=first_size,
+    )
+    world = group.applied_to(world_flags.world(given), one_queue=one_queue)
     flags.check_positive("--scale", scale)
     flags.check_positive("--price", price or None)
     peers = parse_settings(peer or ()) if compare or peer or tune else None
-    unmodelled: dict[str, object] = {
-        "--compare": peers,
-        "--report": report,
-        "--partitions": partitions,
-        "--price": price,
-    }
     unmodelled |= {
+        "--compare": peers,
         "--noise": world.noise,
         "--commit-interval": world.commit_interval,
         "several delays": len(delays) > 1,
@@ -222,13 +261,13 @@ def simulate(
         check_destination(report, inputs=(trace, config, properties))
 
     inputs = read_inputs(source, given, changes)
-    scenario = Scenario(
-        {name: load.times(scale) for name, load in inputs.loads.items()},
-        inputs.config.thresholds(),
-        flags.with_outage(world, outage, outage_at, inputs.seconds),
-        inputs.start,
+    world = flags.with_outage(world, outage, outage_at, inputs.seconds)
+    if inputs.recording and not world_flags.fixes_interval(given):
+        world = replace(world, interval=inputs.recording.interval)
+    scenario, on_groups = build_scenario(
+        inputs, world, world_flags, group, scale, one_queue=one_queue or groups
     )
-    notes = [*inputs.notes, *([f"The load is multiplied by {scale:g}."] if scale != 1 else [])]
+    notes = [*inputs.notes, *([f"The load is multiplied by {scale:g}."] if scale != 1 else []), *on_groups]
     if groups:
         rising = flood_of(flood, flood_for, flood_at, flood_to, inputs.seconds)
         results = compare_groups(arrangement_of(inputs, scenario, scale), rising)

@@ -2,59 +2,77 @@
 
 from collections.abc import Mapping
 
+from coordinator.simulator.partitioned.plant import PartitionedPlant
+from coordinator.simulator.partitioned.sensor import PartitionedSensor
 from coordinator.simulator.plant import Course, Plant
-from coordinator.simulator.scenario import Progress, Scenario, no_progress
+from coordinator.simulator.scenario import ROUNDS_BETWEEN_REPORTS, Progress, Scenario, no_progress
 from coordinator.simulator.sensor import Sensor, offsets_per_event
+from coordinator.simulator.world import World
 from coordinator.sizing.decide import Decision, decide
 from coordinator.sizing.learning import Learned
 from coordinator.sizing.memory import Memory
+from coordinator.sizing.tuning import TUNING, Tuning
 from tidegate.model.reading import Reading
 from tidegate.model.thresholds import ThresholdSet
 
-ROUNDS_BETWEEN_REPORTS = 200
+Simulated = tuple[Plant, Sensor] | tuple[PartitionedPlant, PartitionedSensor]
 
 
-def run_rules(scenario: Scenario, show: Progress = no_progress) -> dict[str, Course]:
+def run_rules(scenario: Scenario, show: Progress = no_progress, tuning: Tuning = TUNING) -> dict[str, Course]:
     world, seconds = scenario.world, scenario.seconds
-    scales = {
-        name: offsets_per_event(min(scenario.estimated_rate(name), scenario.true_rate(name)))
-        for name in scenario.loads
-    }
-    thresholds = _in_offsets(scenario, scales)
+    thresholds = _as_told(scenario)
 
-    def build(sizes: Mapping[str, int]) -> tuple[dict[str, Plant], dict[str, Sensor]]:
-        plants = {
-            name: Plant(load, world, scenario.true_rate(name), sizes[name])
-            for name, load in scenario.loads.items()
-        }
-        return plants, {name: Sensor(name, plant, world, scales[name]) for name, plant in plants.items()}
+    def decide_at(second: int, groups: Mapping[str, Simulated], memories: Mapping[str, Memory]) -> Decision:
+        seen = {name: sensor.read_at(second) for name, (_, sensor) in groups.items()}
+        reading = Reading(time=scenario.start + second, virtual_clusters=seen)
+        return decide(reading, thresholds, memories, tuning=tuning)
 
-    def decide_at(second: int, sensors: Mapping[str, Sensor], memories: Mapping[str, Memory]) -> Decision:
-        seen = {name: sensor.read_at(second) for name, sensor in sensors.items()}
-        return decide(Reading(time=scenario.start + second, virtual_clusters=seen), thresholds, memories)
-
-    told = Learned(startup=float(world.startup), pause=float(world.pause))
-    plants, sensors = build({name: scenario.first_size(name) for name in scales})
-    plan, memories = decide_at(0, sensors, {name: Memory(learned=told) for name in scales})
+    groups = {name: _build(scenario, name, scenario.first_size(name)) for name in scenario.loads}
+    plan, memories = decide_at(0, groups, {name: first_memory(world) for name in groups})
+    granted = {name: plan.virtual_clusters[name].consumers for name in groups}
     if thresholds.budget.consumers is not None:  # it binds from the first second
-        granted = plan.virtual_clusters
-        plants, sensors = build({name: min(plants[name].size, granted[name].consumers) for name in scales})
+        groups = {name: _build(scenario, name, min(groups[name][0].size, granted[name])) for name in groups}
+    for name, (plant, _) in groups.items():
+        if isinstance(plant, PartitionedPlant):
+            plant.resize(granted[name])
 
     for number, second in enumerate(range(world.interval, seconds, world.interval)):
-        plan, memories = decide_at(second, sensors, memories)
-        for name, plant in plants.items():
+        plan, memories = decide_at(second, groups, memories)
+        for name, (plant, _) in groups.items():
             plant.resize(plan.virtual_clusters[name].consumers)
         if number % ROUNDS_BETWEEN_REPORTS == 0:
             show(second / seconds)
-    return {name: plant.finish() for name, plant in plants.items()}
+    return {name: plant.finish() for name, (plant, _) in groups.items()}
 
 
-def _in_offsets(scenario: Scenario, scales: Mapping[str, float]) -> ThresholdSet:
+def first_memory(world: World) -> Memory:
+    if world.cold_start:
+        return Memory()
+    return Memory(learned=Learned(startup=float(world.startup), pause=float(world.pause)))
+
+
+def _build(scenario: Scenario, name: str, size: int) -> Simulated:
+    scale = _offsets_per_event(scenario, name)
+    if setup := scenario.setups.get(name):
+        group = PartitionedPlant(setup, size)
+        return group, PartitionedSensor(name, group, scale)
+    world = scenario.world_of(name)
+    plant = Plant(scenario.loads[name], world, scenario.true_rate(name), size)
+    return plant, Sensor(name, plant, world, scale)
+
+
+def _offsets_per_event(scenario: Scenario, name: str) -> float:
+    if (setup := scenario.setups.get(name)) and setup.arrivals.whole:
+        return 1.0
+    return offsets_per_event(min(scenario.estimated_rate(name), scenario.true_rate(name)))
+
+
+def _as_told(scenario: Scenario) -> ThresholdSet:
     """One that is only observed today is sized too, since the question is what sizing it would do."""
-    scaled = {
-        name: scenario.thresholds.virtual_clusters[name].model_copy(
-            update={"rate": scenario.estimated_rate(name) * scale, "observe_only": False}
+    told = {}
+    for name in scenario.loads:
+        rate = scenario.estimated_rate(name) * _offsets_per_event(scenario, name)
+        told[name] = scenario.thresholds.virtual_clusters[name].model_copy(
+            update={"rate": None if scenario.world.cold_start else rate, "observe_only": False}
         )
-        for name, scale in scales.items()
-    }
-    return scenario.thresholds.model_copy(update={"virtual_clusters": scaled})
+    return scenario.thresholds.model_copy(update={"virtual_clusters": told})

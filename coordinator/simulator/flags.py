@@ -9,13 +9,13 @@ from coordinator.simulator.world import Outage, World
 from tidegate.errors import InputError
 from tidegate.model.config import Config, VirtualCluster
 from tidegate.model.documents import Document
+from tidegate.model.fields import MOST_CONSUMERS
 from tidegate.model.thresholds import Thresholds
 from tidegate.model.units import parse_duration, parse_share, say_duration
 
 SOURCE = "On the command line"
 SOLE_NAME = "main"
 LEAST, MOST = 1e-9, 1e12
-MOST_PARTITIONS = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,31 +23,42 @@ class WorldFlags:
     startup: str
     pause: str
     interval: str | None
-    partitions: int | None
     true_rate: float | None
-    commit_interval: str
+    commit_interval: str | None
     noise: str
     seed: int
+    cold_start: bool
+    reports_speed: bool
+    first_size: int | None
+
+    def fixes_interval(self, config: Config | None) -> bool:
+        return self.interval is not None or bool(config and "interval" in config.daemon.model_fields_set)
 
     def world(self, config: Config | None) -> World:
         interval = World.interval
         if self.interval is not None:
             interval = whole_seconds("--interval", self.interval, least=1)
-        elif config and "interval" in config.daemon.model_fields_set:
+        elif config and self.fixes_interval(config):
             interval = math.ceil(config.daemon.interval)
-        if self.partitions is not None and not 1 <= self.partitions <= MOST_PARTITIONS:
-            raise InputError(f"--partitions must be from 1 to {MOST_PARTITIONS:,}, not {self.partitions}.")
         check_positive("--true-rate", self.true_rate)
+        check_count("--first-size", self.first_size, 0, MOST_CONSUMERS)
         return World(
             startup=whole_seconds("--startup", self.startup),
             pause=whole_seconds("--pause", self.pause),
             interval=interval,
-            partitions=self.partitions,
             true_rate=self.true_rate,
-            commit_interval=whole_seconds("--commit-interval", self.commit_interval),
-            noise=_noise(self.noise),
+            commit_interval=whole_seconds("--commit-interval", self.commit_interval or "0s"),
+            noise=share("--noise", self.noise),
             seed=self.seed,
+            cold_start=self.cold_start,
+            reports_speed=self.reports_speed,
+            first_size=self.first_size,
         )
+
+
+def check_count(flag: str, count: int | None, least: int, most: int) -> None:
+    if count is not None and not least <= count <= most:
+        raise InputError(f"{flag} must be from {least} to {most:,}, not {count}.")
 
 
 def check_positive(flag: str, value: float | None) -> None:
@@ -123,11 +134,11 @@ def _seconds(flag: str, text: str) -> float:
         raise InputError(f"{flag}: {error}.") from None
 
 
-def _noise(text: str) -> float:
+def share(flag: str, text: str | None, most: float = 1) -> float:
     try:
-        noise = parse_share(text)
+        value = 0.0 if text is None else parse_share(text)
     except ValueError as error:
-        raise InputError(f"--noise: {error}.") from None
-    if noise > 1:
-        raise InputError("--noise can be at most 100%.")
-    return noise
+        raise InputError(f"{flag}: {error}.") from None
+    if value > most:
+        raise InputError(f"{flag} can be at most {most:.0%}.")
+    return value

@@ -1,7 +1,7 @@
 """The load of each virtual cluster, from whichever source was named."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from coordinator.simulator.flags import SOLE_NAME, configured
 from coordinator.simulator.load import Load
 from coordinator.simulator.recorded import Recording, is_recording, read_recording
 from coordinator.simulator.tenants import loads_for
+from coordinator.simulator.world import Traits
 from coordinator.traces.load_trace import LoadTrace
 from coordinator.traces.source import TraceSource, describe, read_trace
 from coordinator.views.text import progress
@@ -25,6 +26,7 @@ class Inputs:
     notes: Sequence[str]
     recording: Recording | None = None
     trace: LoadTrace | None = None
+    traits: Mapping[str, Traits] = field(default_factory=dict)
 
     @property
     def seconds(self) -> int:
@@ -60,4 +62,5 @@ def _from_recording(
     ]
     if left_out := [name for name in recording.groups if name not in loads]:
         notes.append(f"Left out, as the config does not have them: {', '.join(left_out)}.")
-    return Inputs(config, loads, recording.start, notes, recording)
+    traits = {name: recording.groups[name].traits for name in loads}
+    return Inputs(config, loads, recording.start, notes, recording, traits=traits)

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from coordinator.simulator.peers.comparison import TITLES, run_peer
 from coordinator.simulator.peers.settings import Settings
 from coordinator.simulator.peers.tuning import MOST_RESIZES_PER_HOUR
+from coordinator.simulator.plant import Course
 from coordinator.simulator.recorded import Recording
 from coordinator.simulator.scenario import Scenario
-from coordinator.simulator.score import WARM_UP, scored_seconds, tally
+from coordinator.simulator.score import WARM_UP, scored_seconds, tally_course
 from coordinator.simulator.study import Outcome, Study, outcome, simulate
 from coordinator.views.text import progress
 from tidegate.model.units import say_duration, write_duration
@@ -51,12 +52,17 @@ def _really_ran(scenario: Scenario, recording: Recording, price: float | None) -
     groups = {name: recording.groups[name] for name in scenario.loads}
     if not all(group.sizes for group in groups.values()):
         return None
-    tallies = {name: tally(scenario, name, group.sizes, group.queues) for name, group in groups.items()}
+    tallies = {
+        name: tally_course(scenario, name, Course(group.sizes, group.queues))
+        for name, group in groups.items()
+    }
     return outcome("recorded", "what really ran", tallies, scenario.seconds, price)
 
 
 def _notes_on_peers(scenario: Scenario, tune: bool) -> Iterator[str]:
     yield "The KEDA, HPA and Flink rows are restatements of those rules in this model, not the products."
+    if scenario.setups:
+        yield "The other rules never ask for more consumers than the assignor can give a partition to."
     if tune:
         yield (
             "They are tuned in hindsight: the cheapest settings found that meet the goal for late events "
@@ -64,7 +70,7 @@ def _notes_on_peers(scenario: Scenario, tune: bool) -> Iterator[str]:
         )
     if scenario.thresholds.budget.consumers is not None:
         yield "Only tidegate is held to the budget. The other rules size each virtual cluster on its own."
-    if scenario.world.noise or scenario.world.commit_interval:
+    if scenario.world.noise or any(scenario.world_of(name).commit_interval for name in scenario.loads):
         yield "Only tidegate's readings are noisy or stale. The other rules see exact figures."
 
 

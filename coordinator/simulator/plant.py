@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from coordinator.simulator.load import Floats, Load
+from coordinator.simulator.waits import Queue
 from coordinator.simulator.world import World
 
 Sizes = Sequence[tuple[int, int]]
@@ -24,15 +25,15 @@ class Course:
     """What a group did over a whole trace."""
 
     sizes: Sizes
-    done: Floats
-    """Events handled so far at each whole second."""
+    queues: Sequence[Queue]
+    """One for each partition, or one for the whole group."""
 
 
 class Plant:
     """It moves by stretches of constant speed, and fills in the seconds only at the end."""
 
     def __init__(self, load: Load, world: World, rate: float, size: int) -> None:
-        self.load, self._world, self._rate = load, world, rate
+        self.load, self._world, self.rate = load, world, rate
         self.now, self.done = 0, 0.0
         self.size = self.working = size
         self.halted = False
@@ -65,7 +66,8 @@ class Plant:
         capacity = np.concatenate(([0.0], np.cumsum(by_second(self._speeds, seconds))))
         excess = arrived - capacity
         lag = excess - np.minimum.accumulate(excess)  # capacity that found no work is not saved up
-        return Course(self._sizes, np.maximum.accumulate(arrived - lag))
+        done = np.maximum.accumulate(arrived - lag)
+        return Course(self._sizes, [Queue(np.arange(seconds + 1.0), arrived, done)])
 
     def _admit(self) -> None:
         working = min(self.working, self.size)
@@ -93,9 +95,7 @@ class Plant:
     def _speed(self) -> float:
         if self.halted or self.now < self._paused_until or not self.working or self._world.is_out(self.now):
             return 0.0
-        if partitions := self._world.partitions:  # the consumer with the most partitions sets the pace
-            return self._rate * partitions / -(-partitions // self.working)
-        return self._rate * self.working
+        return self.rate * self.working
 
 
 def replay(load: Load, world: World, rate: float, sizes: Sizes) -> Course:

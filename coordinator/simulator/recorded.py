@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,9 +10,12 @@ import numpy as np
 
 from coordinator.readings_file import read_readings
 from coordinator.simulator.load import Load, check_span
+from coordinator.simulator.partitioned.arrivals import Arrivals, check_cells
 from coordinator.simulator.plant import Sizes
+from coordinator.simulator.recorded_traits import Witness, commit_interval
 from coordinator.simulator.scenario import Progress, no_progress
 from coordinator.simulator.waits import Queue
+from coordinator.simulator.world import Traits
 from tidegate.errors import InputError
 from tidegate.model.reading import PartitionReading
 
@@ -26,6 +29,20 @@ class RecordedGroup:
     """Empty if the consumers could never be counted."""
     queues: Sequence[Queue]
     """One for each partition, so that a stuck one is not hidden by the others."""
+    partitions: Sequence[tuple[str, int]]
+    traits: Traits
+    splits_partitions: bool
+    assignor_is_inferred: bool
+
+    def arrivals(self, interval: int) -> Arrivals:
+        """In the longest step that is within the time between readings, and that divides the whole."""
+        seconds = self.load.seconds
+        step = max(step for step in range(1, interval + 1) if not seconds % step)
+        check_cells(len(self.queues), seconds // step)
+        times = np.arange(0, seconds + 1, step)
+        totals = np.stack([np.interp(times, queue.times, queue.arrived) for queue in self.queues], axis=1)
+        backlog = np.array([-queue.done.item(0) if queue.times[0] < 1 else 0.0 for queue in self.queues])
+        return Arrivals(self.partitions, totals, step, backlog, whole=True)
 
 
 @dataclass(frozen=True)
@@ -34,6 +51,8 @@ class Recording:
     seconds: int
     readings: int
     groups: dict[str, RecordedGroup]
+    interval: int
+    """The usual time between readings."""
 
 
 class _Offsets:
@@ -71,26 +90,45 @@ def is_recording(path: Path) -> bool:
 def read_recording(path: Path, show: Progress = no_progress) -> Recording:
     offsets: dict[str, dict[tuple[str, int], _Offsets]] = defaultdict(lambda: defaultdict(_Offsets))
     running: dict[str, dict[int, int]] = defaultdict(dict)
-    start, second, readings = 0.0, 0.0, 0
+    witnesses: dict[str, Witness] = defaultdict(Witness)
+    start, times = 0.0, list[float]()
     for reading, done in read_readings(path):
-        start = start if readings else reading.time
-        second, readings = reading.time - start, readings + 1
+        start = start if times else reading.time
+        times.append(second := reading.time - start)
         for name, seen in reading.virtual_clusters.items():
+            witnesses[name].add(seen)
             if seen.consumers is not None:
                 running[name][round(second)] = seen.consumers
             for partition in seen.partitions or ():
                 offsets[name][partition.topic, partition.partition].add(second, partition)
         show(done)
-    seconds = round(second)
+    seconds = round(times[-1])
     check_span(seconds, len(offsets))
     groups = {}
     for name, partitions in offsets.items():
-        queues = [queue for each in partitions.values() if len((queue := each.queue()).times) > 1]
+        queues = {
+            key: queue for key in sorted(partitions) if len((queue := partitions[key].queue()).times) > 1
+        }
         if queues and seconds:
-            groups[name] = RecordedGroup(_load(queues, seconds), _sizes(running[name], seconds), queues)
+            groups[name] = _group(queues, _sizes(running[name], seconds), witnesses[name], seconds)
     if not groups:
         raise InputError(f"{path} shows no load: that takes two readings with end offsets, a second apart.")
-    return Recording(start, seconds, readings, groups)
+    return Recording(start, seconds, len(times), groups, max(round(float(np.median(np.diff(times)))), 1))
+
+
+def _group(
+    by_partition: Mapping[tuple[str, int], Queue], sizes: Sizes, witness: Witness, seconds: int
+) -> RecordedGroup:
+    partitions, queues = list(by_partition), list(by_partition.values())
+    traits = witness.traits(partitions)
+    if (interval := commit_interval(queues)) is not None:
+        traits["commit_interval"] = interval
+    if sizes:
+        traits["first_size"] = sizes[0][1]
+    inferred = "assignor" in traits and not witness.assignors
+    return RecordedGroup(
+        _load(queues, seconds), sizes, queues, partitions, traits, witness.splits_partitions, inferred
+    )
 
 
 def _load(queues: Sequence[Queue], seconds: int) -> Load:

@@ -49,9 +49,14 @@ def write_report(study: Study, path: Path) -> None:
 
 def _assumed(study: Study, name: str) -> str:
     scenario, world = study.scenario, study.scenario.world
+    stopped = (
+        "the partitions that move"
+        if name in scenario.setups and not scenario.setups[name].eager
+        else "the group"
+    )
     return (
         f"One consumer handles {scenario.true_rate(name):g} events a second, and works "
-        f"{write_duration(world.startup)} after it is asked for. A resize stops the group for "
+        f"{write_duration(world.startup)} after it is asked for. A resize stops {stopped} for "
         f"{write_duration(world.pause)}. Decisions are {write_duration(world.interval)} apart."
     )
 

@@ -3,12 +3,17 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from coordinator.simulator.load import Load
-from coordinator.simulator.world import World
+from coordinator.simulator.partitioned.arrivals import Arrivals
+from coordinator.simulator.partitioned.setup import Setup, one_topic, set_up
+from coordinator.simulator.world import Traits, World
 from tidegate.errors import InputError
 from tidegate.model.fields import MOST_CONSUMERS
 from tidegate.model.thresholds import ThresholdSet
+
+ROUNDS_BETWEEN_REPORTS = 200
 
 Progress = Callable[[float], None]
 """Called with the share that is done."""
@@ -30,6 +35,27 @@ class Scenario:
     world: World = field(default_factory=World)
     start: float = 0.0
     """Seconds since 1970, which scheduled minimums go by."""
+    arrivals: Mapping[str, Arrivals] = field(default_factory=dict)
+    """The same loads by partition, where that is known. Others are divided as the world says."""
+    traits: Mapping[str, Traits] = field(default_factory=dict)
+
+    @cached_property
+    def setups(self) -> dict[str, Setup]:
+        """Of the virtual clusters that have partitions."""
+        return {
+            name: set_up(
+                name,
+                self.arrivals.get(name) or one_topic(name, load, self.world),
+                self.world_of(name),
+                self.true_rate(name),
+                self.max_delay(name),
+            )
+            for name, load in self.loads.items()
+            if name in self.arrivals or self.world.partitions
+        }
+
+    def world_of(self, name: str) -> World:
+        return replace(self.world, **self.traits[name]) if name in self.traits else self.world
 
     @property
     def seconds(self) -> int:
@@ -54,8 +80,12 @@ class Scenario:
         return own.min_consumers, MOST_CONSUMERS if own.max_consumers is None else own.max_consumers
 
     def first_size(self, name: str) -> int:
-        """The group starts out just large enough for the first second."""
-        least, most = self.limits(name)
+        """Unless it is known, or nothing is, the group starts out just large enough for the first second."""
+        (least, most), world = self.limits(name), self.world_of(name)
+        if world.first_size is not None:
+            return min(world.first_size, most)
+        if world.cold_start:
+            return least
         needed = min(self.loads[name].arrived.item(1) / self.estimated_rate(name), most)
         return max(math.ceil(needed), least)
 

@@ -53,16 +53,13 @@ def scored_seconds(seconds: int, max_delay: float) -> range:
 
 
 def tally_course(scenario: Scenario, name: str, course: Course) -> Tally:
-    times = np.arange(scenario.seconds + 1.0)
-    return tally(scenario, name, course.sizes, [Queue(times, scenario.loads[name].arrived, course.done)])
-
-
-def tally(scenario: Scenario, name: str, sizes: Sizes, queues: Sequence[Queue]) -> Tally:
+    sizes, queues = course.sizes, course.queues
     max_delay, outage = scenario.max_delay(name), scenario.world.outage
     scored = scored_seconds(scenario.seconds, max_delay)
     waits = combined([measure_waits(queue, max_delay, scored, scenario.seconds) for queue in queues])
     recovery = max(_recovery(queue, max_delay, outage.end) for queue in queues) if outage else None
-    work = waits.events / scenario.true_rate(name)
+    setup = scenario.setups.get(name)
+    work = setup.work(scored) if setup else waits.events / scenario.true_rate(name)
     return Tally(sizes, scored, work, waits, scenario.world.late_goal(max_delay), recovery)
 
 

@@ -28,11 +28,14 @@ class Sensor:
             end -= (arrived - self._arrived) * noise * self._chance.random()
             position -= (committed - self._committed) * noise * self._chance.random()
         self._arrived, self._committed = arrived, committed
+        position, end = round(min(position, end) * self._scale), round(end * self._scale)
+        reports = self._world.reports_speed and self._plant.working
         return VirtualClusterReading(
             consumers=self._plant.working,
             asked=self._plant.size,
-            partitions=self._partitions(round(min(position, end) * self._scale), round(end * self._scale)),
-            splits_partitions=self._world.partitions is None,
+            partitions=(PartitionReading(self._name, 0, 0, position, end),),
+            speed=self._plant.rate * self._scale if reports else None,
+            splits_partitions=True,
         )
 
     def _commit_at(self, second: int) -> float:
@@ -45,16 +48,3 @@ class Sensor:
             committed = plant.done
         plant.advance(second)
         return committed
-
-    def _partitions(self, committed: int, end: int) -> tuple[PartitionReading, ...]:
-        count = self._world.partitions or 1
-        return tuple(
-            PartitionReading(
-                topic=self._name,
-                partition=number,
-                start=0,
-                committed=(committed + number) // count,
-                end=(end + number) // count,
-            )
-            for number in range(count)
-        )

@@ -73,17 +73,24 @@ def read_kafka(
         notes += _retention_notes(found, spans, start)
         step, length = _steps(until - start, step, len(topics), name)
         series, rows = {topic: np.zeros(length) for topic in topics}, len(partitions)
+        totals = dict.fromkeys(partitions, 0)
         for index in range(length):
             edge = min(start + (index + 1) * step, until)
             # A partition whose next event is later than this step needs no look-up.
             due = [each for each, (_, time) in found.items() if time < edge]
             later, rows = kafka.first_from(due, edge), rows + len(due)
-            for each in due:
-                offset = found.pop(each)[0]
-                series[each[0]][index] += max(later.get(each, (spans[each][1], 0))[0] - offset, 0)
+            for partition in due:
+                offset = found.pop(partition)[0]
+                events = max(later.get(partition, (spans[partition][1], 0))[0] - offset, 0)
+                series[partition[0]][index] += events
+                totals[partition] += events
             found |= later
             report((index + 1) / length)
-    return LoadTrace(float(start), step, series, rows, tuple(notes))
+    by_partition = {
+        topic: np.array([totals[topic, number] for number in sorted(found.leaders)], float)
+        for topic, found in topics.items()
+    }
+    return LoadTrace(float(start), step, series, rows, tuple(notes), by_partition)
 
 
 def _matching(topics: Mapping[str, Topic], patterns: Sequence[str], name: str) -> dict[str, Topic]:

@@ -1,6 +1,6 @@
 """Events over time, whatever they were read from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,8 @@ class LoadTrace:
     """How many rows, samples or offsets were read."""
     notes: tuple[str, ...] = ()
     """Sentences on how the input was understood."""
+    partitions: dict[str, NDArray[np.float64]] = field(default_factory=dict)
+    """Where a series is a topic: the events of each of its partitions, over the whole trace."""
 
     @property
     def seconds(self) -> int:

@@ -56,7 +56,7 @@ def read_trace(source: TraceSource) -> LoadTrace:
     choices = _choices(source, now)
     trace = read_file(source.file, choices) if source.file else _read_service(source, choices, now)
     if choices.adds_tenants_up:
-        return replace(trace, series={ALL: np.sum(list(trace.series.values()), axis=0)})
+        return replace(trace, series={ALL: np.sum(list(trace.series.values()), axis=0)}, partitions={})
     return trace
 
 

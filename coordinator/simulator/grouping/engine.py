@@ -10,16 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coordinator.simulator.engine import ROUNDS_BETWEEN_REPORTS
+from coordinator.simulator.engine import first_memory
 from coordinator.simulator.grouping.queue import SharedQueue
 from coordinator.simulator.load import Floats, Load
-from coordinator.simulator.scenario import Progress
+from coordinator.simulator.scenario import ROUNDS_BETWEEN_REPORTS, Progress
 from coordinator.simulator.sensor import offsets_per_event
 from coordinator.simulator.world import World
 from coordinator.sizing.decide import decide
-from coordinator.sizing.learning import Learned
 from coordinator.sizing.limits import most_consumers
-from coordinator.sizing.memory import Memory
 from coordinator.tenancy.conduct import Group
 from coordinator.tenancy.handover import hand_over, holds_for_moves, thresholds_for
 from coordinator.tenancy.moves import Region, review
@@ -78,8 +76,7 @@ class _Groups:
             for name, rate in self._rates.items()
         }
         self._seed = arrangement.thresholds.model_copy(update={"virtual_clusters": scaled})
-        told = Learned(startup=float(world.startup), pause=float(world.pause))
-        self._memories = {name: Memory(learned=told) for name in arrangement.homes}
+        self._memories = {name: first_memory(world) for name in arrangement.homes}
         self._rosters: dict[str, Roster] = {}
         self._asked: dict[str, int] = {}
         self.queues: dict[str, SharedQueue] = {}

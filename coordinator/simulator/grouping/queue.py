@@ -48,7 +48,9 @@ class SharedQueue:
         """Fills in its stretch of each tenant's running total, and of the consumers paid for."""
         began, ended = self._began, self.plant.now
         course = self.plant.finish()
-        for tenant, own in zip(self.tenants, self._split(course.done[began : ended + 1]).T, strict=True):
+        for tenant, own in zip(
+            self.tenants, self._split(course.queues[0].done[began : ended + 1]).T, strict=True
+        ):
             done[tenant][began : ended + 1] = own
         paid[began:ended] += by_second(course.sizes, len(paid))[began:ended]
 

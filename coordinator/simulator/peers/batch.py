@@ -1,20 +1,19 @@
 """The queue model for many settings of one rule at once, which is what makes tuning quick in numpy."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from coordinator.simulator.load import Floats
-from coordinator.simulator.peers.rules import Flink, Hpa, Keda, Rule, Seen
+from coordinator.simulator.peers.rules import RULES, Seen
 from coordinator.simulator.peers.settings import Settings
 from coordinator.simulator.plant import Sizes
 from coordinator.simulator.scenario import Progress, Scenario
 from coordinator.simulator.score import scored_seconds
 from coordinator.simulator.waits import late_shares, rounding_error
 
-RULES: Mapping[str, type[Rule]] = {"keda": Keda, "hpa": Hpa, "flink": Flink}
 STRETCHES_AT_ONCE = 128
 
 
@@ -97,16 +96,10 @@ def _stretches(peer: str, candidates: Sequence[Settings], scenario: Scenario, na
         if working is not before:
             paused_until[working != before] = start + world.pause
         if not world.is_out(start):
-            useful = _useful(working, world.partitions) * (paused_until <= start)
+            useful = working * (paused_until <= start)
             done = np.minimum(done + useful * (rate * (end - start)), arrived[end])
         yield Stretch(start, end, size, done)
         start = end
-
-
-def _useful(working: Floats, partitions: int | None) -> Floats:
-    if partitions is None:
-        return working
-    return np.where(working > 0, partitions / np.ceil(partitions / np.maximum(working, 1)), 0.0)
 
 
 def _edges(scenario: Scenario, name: str) -> list[int]:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from coordinator.simulator.peers.batch import sizes_under
+from coordinator.simulator.peers.partitioned import course_under
 from coordinator.simulator.peers.settings import Settings, defaults, written
 from coordinator.simulator.peers.tuning import PASSES, finalists, shortfall, tuned_size
 from coordinator.simulator.plant import Sizes, replay
@@ -26,7 +27,8 @@ def run_peer(
     tune = tune and not (peer == "fixed" and given)
     tallies, settings, acceptable = {}, {}, True
     for number, name in enumerate(scenario.loads):
-        tried = _try(peer, scenario, name, given, tune, part_of(show, number, len(scenario.loads)))
+        attempt = _try_on_partitions if name in scenario.setups else _try
+        tried = attempt(peer, scenario, name, given, tune, part_of(show, number, len(scenario.loads)))
         losses = [_loss(own, scenario.seconds) for _, own in tried]
         chosen, tallies[name] = tried[losses.index(min(losses))]
         settings[name] = written(peer, chosen)
@@ -57,6 +59,23 @@ def _try(
         (settings, tally_course(scenario, name, replay(load, scenario.world, rate, sizes)))
         for settings, sizes in zip(candidates, histories, strict=True)
     ]
+
+
+def _try_on_partitions(
+    peer: str, scenario: Scenario, name: str, given: Settings, tune: bool, show: Progress
+) -> list[tuple[Settings, Tally]]:
+    """Each run takes a while, so it stops at the cheapest finalist that proves acceptable."""
+    candidates: list[Settings] = [{**defaults(peer, scenario, name), **given}]
+    if tune:
+        candidates[:0] = finalists(peer, given, scenario, name, part_of(show, 0, (PASSES + 1) / PASSES))
+        show = part_of(show, PASSES, PASSES + 1)
+    tried = []
+    for number, settings in enumerate(candidates):
+        course = course_under(peer, settings, scenario, name, part_of(show, number, len(candidates)))
+        tried.append((settings, tally := tally_course(scenario, name, course)))
+        if not _loss(tally, scenario.seconds)[0]:
+            break
+    return tried
 
 
 def _loss(tally: Tally, seconds: int) -> tuple[float, float]:

@@ -19,6 +19,8 @@ class Seen(NamedTuple):
     done: Floats
     size: Floats
     working: Floats
+    pace: float = 1.0
+    """The consumers' speed over their usual one. A rule that reads busy time sees it."""
 
 
 class Rule(Protocol):
@@ -67,7 +69,7 @@ class Hpa:
     def wanted(self, seen: Seen) -> Floats:
         then, done = self._earlier[0]
         self._earlier.append((seen.second, seen.done))
-        needed = (seen.done - done) / (seen.second - then) / self._speed
+        needed = (seen.done - done) / (seen.second - then) / (self._speed * seen.pace)
         return self._controller.follow(np.where(seen.working == seen.size, needed, seen.size), seen.size)
 
 
@@ -88,8 +90,8 @@ class Flink:
         knobs, now, size = self._knobs, seen.second, seen.size
         ready = self._measured_at <= now
         arrivals = seen.arrived[-1] - seen.arrived[np.maximum(now - self._window, 0)]
-        load = arrivals / self._window / self._rate
-        lag = (seen.arrived[-1] - seen.done) / knobs["catch_up"] / self._rate
+        load = arrivals / self._window / (self._rate * seen.pace)
+        lag = (seen.arrived[-1] - seen.done) / knobs["catch_up"] / (self._rate * seen.pace)
         extra = lag + load * self._restart_share
         ideal = np.maximum(load / knobs["target"] + extra, size * (1 - knobs["max_shrink"]) - 1e-9)
         ideal = np.maximum(np.ceil(ideal), knobs["min_consumers"])
@@ -105,3 +107,6 @@ class Flink:
             self._measured_at = np.where(resized, settled + self._window, self._measured_at)
             self._too_large_since[resized], self._most_wanted[resized] = np.inf, 0
         return wanted
+
+
+RULES: Mapping[str, type[Rule]] = {"keda": Keda, "hpa": Hpa, "flink": Flink}

@@ -4,6 +4,9 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
+from coordinator.simulator.partitioned.assignors import assign, usable_members
 from coordinator.simulator.scenario import Scenario
 from tidegate.errors import InputError, likely_fix
 from tidegate.model.fields import MOST_CONSUMERS
@@ -85,9 +88,17 @@ def written(peer: str, settings: Settings) -> dict[str, str]:
     return {key: kind.write(settings[key]) for key, kind in KINDS[peer].items()}
 
 
+def limits(scenario: Scenario, name: str) -> tuple[int, int]:
+    """Whoever runs one of these rules knows how many consumers the assignor can use, and allows no more."""
+    least, most = scenario.limits(name)
+    if setup := scenario.setups.get(name):
+        most = min(most, max(usable_members(setup.world.assignor, setup.arrivals.topic_sizes), least))
+    return least, most
+
+
 def defaults(peer: str, scenario: Scenario, name: str) -> Settings:
     """What each product ships with. A fixed size is enough for the busiest step of the trace."""
-    least, most = scenario.limits(name)
+    least, most = limits(scenario, name)
     least = max(least, 1)
     if peer == "fixed":
         return {"size": min(max(_size_for_peak(scenario, name), least), most)}
@@ -110,20 +121,31 @@ def defaults(peer: str, scenario: Scenario, name: str) -> Settings:
 
 
 def _size_for_peak(scenario: Scenario, name: str) -> int:
-    needed = round(scenario.loads[name].peak_rate / scenario.true_rate(name), 6)
-    if needed and (partitions := scenario.world.partitions):
-        return math.ceil(partitions / max(partitions // needed, 1))  # each takes whole partitions
-    return math.ceil(needed)
+    load, rate = scenario.loads[name], scenario.true_rate(name)
+    needed = math.ceil(round(load.peak_rate / rate, 6))
+    if not (setup := scenario.setups.get(name)):
+        return needed
+    start = int(np.diff(load.arrived[:: load.step]).argmax()) * load.step
+    peak = (setup.arrivals.at(start + load.step) - setup.arrivals.at(start))[None] / load.step / rate
+    assignor, topic_sizes = setup.world.assignor, setup.arrivals.topic_sizes
+
+    def carries(size: int) -> bool:
+        owners = assign(assignor, topic_sizes, setup.first_owners[None], np.array([size]), peak)
+        return bool(np.bincount(owners[0], peak[0]).max().round(6) <= 1)
+
+    usable = usable_members(assignor, topic_sizes)
+    return next(filter(carries, range(max(needed, 1), usable)), usable)
 
 
 def choices(peer: str, scenario: Scenario, name: str) -> dict[str, Sequence[float]]:
-    rate, (least, most) = scenario.true_rate(name), scenario.limits(name)
+    rate, (least, most) = scenario.true_rate(name), limits(scenario, name)
     mean = scenario.loads[name].events / scenario.seconds / rate
     allowed_lag, restart = scenario.max_delay(name) * rate, scenario.world.startup + scenario.world.pause
     floors = (0, 0.2, 0.4, 0.6, 0.8, 1, 1.25, 1.5, 2, 2.5, 3, 4, 6, 10)
     bands = (0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5)
     waits = (0, 15, 30, 45, 60, 90, 120, 180, 300, 600, 900, 1800, 3600)
     every: dict[str, Sequence[float]] = {
+        "size": range(max(least, 1), max(most, 1) + 1),
         "min_consumers": sorted({max(min(round(mean * times), most), least, 1) for times in floors}),
         "lag_threshold": [
             float(f"{allowed_lag * percent / 100:.4g}") for percent in (1, 2, *range(5, 101, 5))

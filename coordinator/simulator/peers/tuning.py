@@ -1,10 +1,11 @@
 """Tuning in hindsight: the cheapest settings that are on time for this very trace."""
 
+import math
 import random
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from coordinator.simulator.peers.batch import estimate
+from coordinator.simulator.peers import batch, partitioned
 from coordinator.simulator.peers.settings import Settings, choices, defaults
 from coordinator.simulator.plant import replay
 from coordinator.simulator.scenario import Progress, Scenario, part_of
@@ -15,6 +16,9 @@ PASSES = 6
 CANDIDATES = 512  # in each pass
 PARENTS = 4
 FINALISTS = 12
+PARTITIONED_CANDIDATES = 128  # each costs as much as its partitions do
+LATE_SHARES = (2, 1, 0.5, 0.2, 0)  # of the goal
+FINALISTS_PER_SHARE = 3
 
 Point = tuple[float, ...]
 
@@ -35,23 +39,39 @@ def tuned_size(scenario: Scenario, name: str) -> Settings:
 
 
 def finalists(peer: str, pinned: Settings, scenario: Scenario, name: str, show: Progress) -> list[Settings]:
-    """A random sample, then passes over the neighbours of the best so far. The best comes first."""
+    """A random sample, then passes over the neighbours of the best so far. The most promising comes first."""
     axes = choices(peer, scenario, name) | {key: [value] for key, value in pinned.items()}
     values, goal = list(axes.values()), scenario.world.late_goal(scenario.max_delay(name))
-    chance = random.Random(0)
+    estimate, at_once = batch.estimate, CANDIDATES
+    if name in scenario.setups:
+        estimate, at_once = partitioned.estimate, PARTITIONED_CANDIDATES
+    chance, lates = random.Random(0), dict[Point, float]()
     losses: dict[Point, tuple[float, float]] = {}
     points = [tuple(chance.choice(axis) for axis in values) for _ in range(CANDIDATES)]
     for number in range(PASSES):
-        if fresh := [point for point in dict.fromkeys(points) if point not in losses][:CANDIDATES]:
+        if fresh := [point for point in dict.fromkeys(points) if point not in losses][:at_once]:
             candidates = [dict(zip(axes, point, strict=True)) for point in fresh]
             found = estimate(peer, candidates, scenario, name, part_of(show, number, PASSES))
             for point, paid, late, resizes in zip(fresh, *found, strict=True):
                 losses[point] = (shortfall(late, goal, resizes), paid)
+                lates[point] = late if resizes <= MOST_RESIZES_PER_HOUR else math.inf
         # Settings that behave alike would crowd out all others, so one stands for them.
         by_loss = {loss: point for point, loss in losses.items()}
         best = [by_loss[loss] for loss in sorted(by_loss)[: max(FINALISTS, PARENTS)]]
         points = _neighbours(best, values, chance)
+    if name in scenario.setups:
+        best = _by_cost(losses, lates, goal) or best[:1]
     return [dict(zip(axes, point, strict=True)) for point in best]
+
+
+def _by_cost(
+    losses: Mapping[Point, tuple[float, float]], lates: Mapping[Point, float], goal: float
+) -> list[Point]:
+    """On partitions the estimates are rough, so these go from a little too late to ever safer."""
+    ordered = sorted(losses, key=lambda point: losses[point][1])
+    within = [[point for point in ordered if lates[point] <= goal * share] for share in LATE_SHARES]
+    chosen = {point for points in within for point in points[:FINALISTS_PER_SHARE]}
+    return [point for point in ordered if point in chosen]
 
 
 def _neighbours(best: Sequence[Point], axes: Sequence[Sequence[float]], chance: random.Random) -> list[Point]:

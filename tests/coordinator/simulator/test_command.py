@@ -34,6 +34,15 @@ def test_the_figures_that_scripts_depend_on(site, trace):
     assert any("all of it is scored" in note for note in result["notes"])
 
 
+def test_range_cannot_use_more_consumers_than_one_topic_has_partitions(site, trace):
+    group = ("--partitions", 2, "--topic-per-tenant", "--min-consumers", 4, "--max-consumers", 4)
+    flags = ("simulate", trace, "--rate", 16, "--max-delay", "60s", *group)
+    on_range = site.json(*flags, status=3)
+    assert "Given for 'main': 4 partitions in 2 topics." in on_range["notes"]
+    assert any(note.startswith("Assumed for 'main': even shares, the range") for note in on_range["notes"])
+    assert site.json(*flags, "--assignor", "uniform", status=0)["late"] == 0
+
+
 def test_lateness_is_a_finding(site, trace):
     done = site.run("simulate", trace, *USUAL, "--max-consumers", 4, "--outage", "5m", status=3)
     assert "Too many events are late in main" in done.stdout
@@ -79,6 +88,18 @@ def test_the_report_escapes_text_and_can_plot_no_load(tmp_path):
         ("--min-consumers -1", "min_consumers"),
         ("--headroom 50", "Write 50%"),
         ("--partitions 0", "--partitions must be"),
+        ("--shares 1,x", "write 0 or more for each"),
+        ("--shares 0,0", "not only zeros"),
+        ("--shares 1,nan", "write 0 or more for each"),
+        ("--shares 1,2 --partitions 3", "has 2 numbers"),
+        ("--shares 1,2 --skew 10%", "not both"),
+        ("--skew 10%", "--skew goes with --partitions"),
+        ("--assignor range", "--assignor needs partitions"),
+        ("--partitions 4 --assignor rang", "Did you mean 'range'"),
+        ("--partitions 4 --speed-spread 100%", "at most 90%"),
+        ("--partitions 4 --one-queue", "does not go with --partitions"),
+        ("--partitions 4 --topic-per-tenant --tenant-column none", "needs a trace with tenants"),
+        ("--first-size -1", "--first-size must be"),
         ("--price -1", "--price must be"),
         ("--scale 0", "--scale must be"),
         ("--noise 200%", "at most 100%"),
@@ -116,6 +137,7 @@ def test_groups_are_compared_under_a_flood(site, trace):
     [
         ("--flood acme", "--flood goes with --groups"),
         ("--groups --compare", "does not go with --compare"),
+        ("--groups --cold-start", "does not go with --cold-start"),
         ("--groups --flood acne", "Did you mean 'acme'"),
         ("--groups --flood acme", "--max-consumers N"),
         ("--groups --flood acme --max-consumers 8", "Shorten --flood-for"),

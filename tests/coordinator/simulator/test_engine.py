@@ -7,6 +7,7 @@ from coordinator.simulator.plant import Plant, by_second
 from coordinator.simulator.sensor import Sensor
 from coordinator.simulator.study import simulate
 from coordinator.simulator.world import World
+from coordinator.sizing.decide import decide
 from tests.coordinator.simulator.scenarios import scenario, waves
 from tidegate.model.thresholds import Budget, ThresholdSet
 
@@ -51,10 +52,21 @@ def test_commits_are_stale_by_less_than_their_interval(every):
     assert 0 < max(each.end - each.committed for each in lags) < every * 1000
 
 
-def test_partitions_share_the_offsets():
-    last = readings(World(partitions=7))[-1]
-    assert (len(last.partitions), last.splits_partitions) == (7, False)
-    assert sum(each.end for each in last.partitions) == 585_000
+@pytest.mark.parametrize("partitions", [None, 4])
+def test_a_cold_start_tells_the_rules_only_the_delay(monkeypatch, partitions):
+    calls = []
+
+    def listen(reading, thresholds, memories, tuning):
+        calls.append(
+            (reading.virtual_clusters["main"], thresholds.virtual_clusters["main"], memories["main"])
+        )
+        return decide(reading, thresholds, memories, tuning=tuning)
+
+    monkeypatch.setattr("coordinator.simulator.engine.decide", listen)
+    simulate(scenario([30], World(partitions=partitions, cold_start=True, reports_speed=True)))
+    seen, told, memory = calls[0]
+    assert (told.rate, memory.learned.startup, memory.learned.pause) == (None, None, None)
+    assert (seen.consumers, seen.speed) == (1, 1000)
 
 
 def test_consumers_work_at_the_true_rate():

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from coordinator.simulator.peers import partitioned
 from coordinator.simulator.peers.batch import estimate, sizes_under
 from coordinator.simulator.peers.comparison import run_peer
 from coordinator.simulator.peers.settings import defaults, parse_settings
@@ -9,6 +10,7 @@ from coordinator.simulator.scenario import no_progress
 from coordinator.simulator.world import Outage, World
 from tests.coordinator.simulator.scenarios import scenario, waves
 from tidegate.errors import InputError
+from tidegate.model.assignment import BY_LOAD
 
 RULES = ["keda", "hpa", "flink"]
 
@@ -45,7 +47,7 @@ def test_flink_waits_for_its_window_and_allows_for_a_restart():
 @pytest.mark.parametrize("peer", RULES)
 @pytest.mark.parametrize(
     "world",
-    [World(), World(startup=37, pause=11, interval=10, partitions=24, outage=Outage(4000, 4200))],
+    [World(), World(startup=37, pause=11, interval=10, outage=Outage(4000, 4200))],
     ids=["usual", "odd"],
 )
 def test_the_model_that_tunes_agrees_with_the_one_that_reports(peer, world):
@@ -55,6 +57,27 @@ def test_the_model_that_tunes_agrees_with_the_one_that_reports(peer, world):
     exact = run_peer(peer, case, settings).total
     assert (paid[0] / 3600, resizes[0]) == pytest.approx((exact.consumer_hours, exact.resizes_per_hour))
     assert late[0] == pytest.approx(exact.late, abs=0.002)
+
+
+@pytest.mark.parametrize("peer", RULES)
+@pytest.mark.parametrize("assignor", ["range", "cooperative-sticky", BY_LOAD])
+def test_on_partitions_the_estimates_are_near_the_reported_figures(peer, assignor):
+    case = scenario(waves(120), World(partitions=40, skew=0.2, assignor=assignor))
+    usual = {**defaults(peer, case, "main"), "window": 120, "lag_threshold": 300}
+    candidates = [usual, {**usual, "min_consumers": 15}]
+    found = partitioned.estimate(peer, candidates, case, "main", no_progress)
+    for settings, paid, late, _ in zip(candidates, *found, strict=True):
+        exact = run_peer(peer, case, settings).total
+        assert paid / 3600 == pytest.approx(exact.consumer_hours, rel=0.05)
+        assert late == pytest.approx(exact.late, abs=0.005, rel=0.3)
+
+
+@pytest.mark.parametrize("peer", ["fixed", *RULES])
+def test_on_partitions_tuning_is_on_time_and_cheaper_than_a_consumer_for_each(peer):
+    case = scenario(waves(80, high=100), World(partitions=24, skew=0.2))
+    tuned = run_peer(peer, case, {}, tune=True).total
+    assert tuned.on_time
+    assert tuned.cost < run_peer("fixed", case, {"size": 24}).total.cost
 
 
 @pytest.mark.parametrize("peer", RULES)

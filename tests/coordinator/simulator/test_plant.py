@@ -35,13 +35,7 @@ def test_moving_by_stretches_gives_what_moving_by_seconds_does(step, seed, world
         plant.advance(second)
         assert plant.done == pytest.approx(expected[second])
         plant.resize(size)
-    assert plant.finish().done == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("consumers", "speed"), [(1, 10), (4, 30), (5, 30), (6, 60), (9, 60)])
-def test_the_consumer_with_the_most_partitions_sets_the_pace(consumers, speed):
-    load = Load.from_counts(np.array([60_000.0]), 60)
-    assert replay(load, World(partitions=6), 10, [(0, consumers)]).done[-1] == pytest.approx(60 * speed)
+    assert plant.finish().queues[0].done == pytest.approx(expected)
 
 
 def test_the_warm_up_and_the_last_deadline_are_not_scored():

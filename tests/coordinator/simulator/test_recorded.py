@@ -1,8 +1,15 @@
 import json
+from dataclasses import asdict
 
+import numpy as np
 import pytest
 
+from coordinator.simulator.partitioned.arrivals import Arrivals
+from coordinator.simulator.partitioned.plant import PartitionedPlant
+from coordinator.simulator.partitioned.sensor import PartitionedSensor
+from coordinator.simulator.partitioned.setup import set_up
 from coordinator.simulator.recorded import is_recording, read_recording
+from coordinator.simulator.world import World
 from tidegate.errors import InputError
 from tidegate.model.units import write_time
 
@@ -33,6 +40,59 @@ def test_what_really_ran_is_set_beside_our_estimate(site):
     assert result["decisions"][0] == {"second": 0, "virtual_cluster": "web", "consumers": 2}
     assert (real["policy"], real["cost"], real["peak_consumers"], real["resizes"]) == ("recorded", 2, 6, 1)
     assert real["late"] == pytest.approx(0.45)  # the stuck half, but for its last minute
+
+
+def record_model(path, world, hidden=()):
+    """Two topics on three consumers, as the model runs them."""
+    rates = {"a": np.array([0, 9000.0]), "b": np.array([0, 3000.0])}
+    arrivals = Arrivals.divide(rates, {"a": np.array([4.0, 1, 1, 0]), "b": np.ones(4)}, 600)
+    sensor = PartitionedSensor("web", PartitionedPlant(set_up("web", arrivals, world, 20, 60), 3), 1)
+    with path.open("w") as file:
+        for second in range(0, 601, 5):
+            seen = {key: value for key, value in asdict(sensor.read_at(second)).items() if key not in hidden}
+            print(
+                json.dumps({"time": write_time(1e9 + second), "virtual_clusters": {"web": seen}}), file=file
+            )
+    return path
+
+
+@pytest.mark.parametrize("every", [0, 5, 7, 20, 60])
+def test_the_commit_interval_is_found(tmp_path, every):
+    path = record_model(tmp_path / "r", World(commit_interval=every))
+    assert read_recording(path).groups["web"].traits["commit_interval"] == pytest.approx(every, abs=1)
+
+
+@pytest.mark.parametrize("assignor", ["range", "roundrobin", "cooperative-sticky"])
+def test_the_assignor_is_judged_from_the_members_where_it_is_not_named(tmp_path, assignor):
+    world = World(assignor=assignor, first_owners=(0, 1, 1, 2, 2, 0, 0, 1))
+    group = read_recording(record_model(tmp_path / "r", world, hidden=["assignor"])).groups["web"]
+    assert (group.traits["assignor"], group.assignor_is_inferred) == (assignor, True)
+
+
+def test_the_notes_say_what_the_recording_gave_and_flags_override_it(site):
+    world = World(assignor="range", protocol="consumer", commit_interval=20, reports_speed=True)
+    flags = ("simulate", record_model(site.folder / "r", world), "--rate", 20, "--max-delay", "60s")
+    notes = " ".join(site.json(*flags)["notes"])
+    assert (
+        "Taken from the recording for 'web': 8 partitions in 2 topics, shares of up to 4.00 times the mean, "
+        "the range assignor with cooperative rebalances, a commit every 20s, consumers that report their "
+        "speed, a start with 3 consumers."
+    ) in notes
+    assert "Decisions are 5s apart" in notes
+    notes = " ".join(site.json(*flags, "--assignor", "sticky", "--commit-interval", "1s")["notes"])
+    assert "Given for 'web': the sticky assignor with eager rebalances, a commit every 1s." in notes
+
+
+def test_a_hot_partition_of_a_recording_is_late_however_many_consumers_run(site):
+    flags = ("simulate", record_model(site.folder / "r", World()), "--rate", 5, "--max-delay", "60s")
+    assert site.json(*flags, "--min-consumers", 8, status=3)["late"] > 0.3
+    assert site.json(*flags, "--min-consumers", 8, "--one-queue", status=0)["late"] == 0
+
+
+def test_an_unknown_assignor_is_named(site):
+    path = record_model(site.folder / "r", World(assignor="stream"))
+    done = site.run("simulate", path, "--rate", 20, "--max-delay", "60s", status=2)
+    assert "'stream'" in done.stderr
 
 
 def test_an_unreadable_stretch_is_bridged(tmp_path):

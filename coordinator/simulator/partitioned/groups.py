@@ -1,0 +1,121 @@
+"""Consumer groups on the same arrivals, a row for each, so that many ways of sizing can run at once.
+
+A consumer is paid for from the second it is asked for, joins after its start-up time, and leaves at once
+when removed. Those still starting are removed first. An eager rebalance stops every partition for the
+pause, and a cooperative one only those that move. Consumers that are ready during one wait for its end.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coordinator.simulator.load import Floats
+from coordinator.simulator.partitioned.arrivals import Ints
+from coordinator.simulator.partitioned.assignors import assign
+from coordinator.simulator.partitioned.setup import Setup
+from coordinator.simulator.partitioned.sharing import left_waiting
+
+LOAD_WINDOW = 60  # seconds over which assigning by load measures arrivals, and means to clear a backlog
+
+
+class Groups:
+    def __init__(self, setup: Setup, sizes: Ints) -> None:
+        self._setup, self._world, self._arrivals = setup, setup.world, setup.arrivals
+        self.now, self.size, self.working = 0, sizes, sizes.copy()
+        self.arrived = self._arrivals.at(0)
+        self.lag = np.tile(self._arrivals.backlog, (len(sizes), 1))
+        self.owners = np.tile(setup.first_owners, (len(sizes), 1))
+        # Each row is in order, and infinite beyond its size.
+        self._ready_at = np.where(np.arange(sizes.max() + 1) < sizes[:, None], 0.0, math.inf)
+        self._settled_at = np.zeros(len(sizes))
+        self._next_rebalance = np.full(len(sizes), math.inf)
+        self._stopped_until = np.where(sizes[:, None] > 0, np.zeros(self.lag.shape), math.inf)
+        self._first_member = np.arange(len(sizes))[:, None] * self.lag.shape[1]
+        self._assign(np.arange(len(sizes)))
+        self._look_ahead()
+
+    def resize(self, sizes: Ints) -> None:
+        rows = (sizes != self.size).nonzero()[0]
+        if not len(rows):
+            return
+        if (missing := sizes.max() + 1 - self._ready_at.shape[1]) > 0:
+            self._ready_at = np.pad(self._ready_at, ((0, 0), (0, missing)), constant_values=math.inf)
+        places, draws = np.arange(self._ready_at.shape[1]), self._setup.startups
+        fresh = self.now + draws[(self.now + places) % len(draws)]
+        ready_at = np.where(places < self.size[rows, None], self._ready_at[rows], fresh)
+        self._ready_at[rows] = np.sort(np.where(places < sizes[rows, None], ready_at, math.inf), axis=1)
+        self.size = sizes
+        self._schedule(rows)
+
+    def rebalance(self, early: float = 0) -> NDArray[np.bool_] | None:
+        """Lets members join and leave, and gives the partitions that this stops, in the rows that change.
+
+        Those due within `early` seconds join now, for a caller that takes no short steps.
+        """
+        if self._soonest > self.now + early:
+            return None
+        rows = (self._next_rebalance <= self.now + early).nonzero()[0]
+        before, owners, pause = self.working[rows], self.owners[rows], float(self._world.pause)
+        self.working[rows] = working = (self._ready_at[rows] <= self.now + early).sum(axis=1)
+        self._assign(rows)
+        until = np.full(len(rows), self.now + pause)
+        if early and self._setup.eager:  # these would have joined one after another, with a pause for each
+            spread = self._ready_at[rows, np.maximum(working - 1, 0)] - self._next_rebalance[rows]
+            until += np.maximum(np.minimum(spread, (working - before - 1) * pause), 0)
+        stops: NDArray[np.bool_] = (self.owners[rows] != owners) | (
+            self._setup.eager | (before == 0) | (working == 0)
+        )[:, None]
+        resumes = np.where(working > 0, until, math.inf)[:, None]
+        self._stopped_until[rows] = np.where(stops, resumes, self._stopped_until[rows])
+        self._settled_at[rows] = until
+        self._schedule(rows)
+        return stops
+
+    def next_change(self) -> float:
+        """The next second at which a rebalance starts or ends."""
+        return min(self._soonest, self._all_settled_at if self._all_settled_at > self.now else math.inf)
+
+    def work(self, until: int) -> None:
+        self.lag, self.arrived = self.lag_after(until - self.now, until), self._arrivals.at(until)
+        self.now = until
+
+    def lag_after(self, seconds: float | Floats, until: int) -> Floats:
+        """Part of the way to `until`. The seconds can differ by partition, if not within one member's."""
+        waiting = self.lag + (self._arrivals.at(until) - self.arrived) * (seconds / (until - self.now))
+        if self._world.is_out(self.now):
+            return waiting
+        speeds = self._speeds * self._setup.pace.item((self.now + until) // 2)
+        if self._all_running_at <= self.now:
+            return left_waiting(waiting.ravel(), self._members, (speeds * seconds).ravel()).reshape(
+                waiting.shape
+            )
+        reach = speeds * np.maximum(seconds - np.maximum(self._stopped_until - self.now, 0), 0)
+        offered, capacity = np.minimum(waiting, reach), np.zeros(waiting.size)
+        np.maximum.at(capacity, self._members, reach.ravel())
+        left = left_waiting(offered.ravel(), self._members, capacity[self._members])
+        lag: Floats = waiting - offered + left.reshape(waiting.shape)
+        return lag
+
+    def _assign(self, rows: Ints) -> None:
+        # A group that runs at the start has seen its load before, and the first minute stands for that.
+        last = min(max(self.now, LOAD_WINDOW), self._arrivals.seconds)
+        loads = self._arrivals.at(last) - self._arrivals.at(last - LOAD_WINDOW) + self.lag[rows]
+        members = np.maximum(self.working[rows], 1)
+        self.owners[rows] = assign(
+            self._world.assignor, self._arrivals.topic_sizes, self.owners[rows], members, loads
+        )
+        self._members = (self.owners + self._first_member).ravel()
+        self._speeds = self._setup.member_rates[self.owners]
+
+    def _schedule(self, rows: Ints) -> None:
+        working = self.working[rows]
+        joins = np.maximum(self._ready_at[rows, working], self._settled_at[rows])
+        self._next_rebalance[rows] = np.where(self.size[rows] < working, self.now, joins)
+        self._look_ahead()
+
+    def _look_ahead(self) -> None:
+        """Kept as plain numbers, since most steps need nothing else."""
+        self._soonest: float = self._next_rebalance.min().item()
+        self._all_settled_at: float = self._settled_at.max().item()
+        self._all_running_at: float = self._stopped_until.max().item()
