@@ -19,7 +19,7 @@ from coordinator.daemon.outside import Outside
 from coordinator.daemon.overrides import OverrideKeeper
 from coordinator.daemon.places import PlaceKeeper
 from coordinator.daemon.plan_store import PlanStore, StoredPlan, stored_values
-from coordinator.daemon.planning import Observation, plan_again, plan_round, versioned
+from coordinator.daemon.planning import Inputs, Observation, plan_again, plan_round, revised, versioned
 from coordinator.daemon.thresholds import ThresholdKeeper
 from coordinator.sizing.decide import Decision
 from coordinator.sizing.memory import Memory
@@ -55,10 +55,10 @@ class Leading:
         self._mover = Mover(config, self._kafka.admin, election.lease.held)
         self._plans, self._learned, self._history = PlanStore(consul), LearnedStore(consul), History(consul)
         self._ledger = LedgerWatch(installation)
-        self._deciding = threading.Lock()
+        self._deciding, self._resizing = threading.Lock(), threading.Lock()
         self._stored: StoredPlan | None = None
         self._memories: Mapping[str, Memory] = {}
-        self._last_inputs: tuple[Observation, Mapping[str, Memory]] | None = None
+        self._last_inputs: Inputs | None = None
         self._term: float | None = None
         self._trimmed = time.monotonic()
         self.status = Status(region=config.region)
@@ -90,21 +90,23 @@ class Leading:
         outside, waits, lags = self._outside.read(), self._waits.read(), self._kafka.read(rosters)
         with self._deciding:
             in_force, began = self._stored.plan if self._stored else None, self._election.since
+            workloads = self._outside.as_resized(outside.workloads)
             seen = Observation(
                 lags=lags,
                 waits=waits,
-                fleet=(fleet := replace(self._fleet(), workloads=outside.workloads, pools=outside.pools)),
+                fleet=(fleet := replace(self._fleet(), workloads=workloads, pools=outside.pools)),
                 in_force=in_force,
                 rosters=rosters,
                 overrides=self.overrides.current(in_force, lags.time),
                 failures=self._outside.failures,
                 settling=began is None or time.monotonic() - began < SETTLING_SECONDS,
             )
-            decision = plan_round(self._config, seen, self.thresholds.current, memories)
+            inputs = Inputs(seen, self.thresholds.current, memories)
+            decision = plan_round(self._config, *inputs)
             self._keep_places(seen, decision)  # first, so that a woken consumer finds its place
-            plan = self._publish(seen, decision, memories)
+            plan = self._publish(inputs, decision)
         if plan:
-            self._outside.resize_workloads(plan, fleet)
+            self._resize_workloads()
             self._outside.change_pools(plan, fleet)
             self._tidy_up(lags.time)
         return seen
@@ -119,13 +121,16 @@ class Leading:
                 return
             if self.thresholds.from_later_release or self.overrides.from_later_release:
                 return
-            seen, memories = self._last_inputs
-            seen = replace(seen, overrides=self.overrides.current(latest, time.time()))
-            plan = self._publish(
-                seen, plan_again(self._config, seen, self.thresholds.current, memories, latest), memories
+            inputs = revised(
+                self._config,
+                self._last_inputs,
+                Decision(latest, dict(self._memories)),
+                self.thresholds.current,
+                self.overrides.current(latest, time.time()),
             )
-        if plan and seen.fleet:
-            self._outside.resize_workloads(plan, seen.fleet)
+            plan = self._publish(inputs, plan_again(self._config, inputs, latest))
+        if plan:
+            self._resize_workloads()
 
     def close(self) -> None:
         with suppress(ServiceError, LaterFormatError):
@@ -136,6 +141,14 @@ class Leading:
         self._kafka.close()
         self._waits.close()
         self._ledger.close()
+
+    def _resize_workloads(self) -> None:
+        """A round and an order both come here, in either sequence, so each applies whichever plan is newest."""
+        with self._resizing:
+            with self._deciding:
+                plan, inputs = self._stored.plan if self._stored else None, self._last_inputs
+            if plan and inputs and inputs.seen.fleet:
+                self._outside.resize_workloads(plan, inputs.seen.fleet)
 
     def _fleet(self) -> Fleet:
         """A node that cannot be read would count as gone, and its consumers would be started twice."""
@@ -187,10 +200,10 @@ class Leading:
         }
         self._places.keep(groups, seen.lags.time)
 
-    def _publish(self, seen: Observation, decision: Decision, earlier: Mapping[str, Memory]) -> Plan | None:
+    def _publish(self, inputs: Inputs, decision: Decision) -> Plan | None:
         config, over, term = self._config, self._stored, self._election.since
         assert over is not None
-        fleet = seen.fleet or Fleet()
+        fleet = inputs.seen.fleet or Fleet()
         alerts = (
             *(
                 unknown_format(f"On node {name}: {own.later_plan}")
@@ -211,12 +224,7 @@ class Leading:
         if not (guard and self._plans.publish(new, over, guard, self._history.writes(keys.CHANGES, entries))):
             log.warning("The lock has passed on, so this round's plan is dropped.")
             return None
-        self._stored, self._memories, self._term, self._last_inputs = (
-            new,
-            decision.memories,
-            term,
-            (seen, earlier),
-        )
+        self._stored, self._memories, self._term, self._last_inputs = new, decision.memories, term, inputs
         self._journal.record(plan, entries)
         self.status = Status(
             region=config.region,

@@ -85,7 +85,12 @@ def consumers_in(config: Config, fleet: Fleet | None) -> dict[str, Consumers]:
 
 
 def combine(
-    config: Config, lags: Lags, seen: Mapping[str, Consumers], thresholds: ThresholdSet, in_force: Plan | None
+    config: Config,
+    lags: Lags,
+    seen: Mapping[str, Consumers],
+    thresholds: ThresholdSet,
+    in_force: Plan | None,
+    asked_since: Mapping[str, int],
 ) -> Reading:
     sizes = in_force.virtual_clusters if in_force else {}
     readings = {}
@@ -97,7 +102,7 @@ def combine(
         asked = None
         if consumers and consumers.resizable and not observed:
             planned = name in sizes and not sizes[name].observe_only
-            asked = consumers.asked
+            asked = asked_since.get(name, consumers.asked)
             if asked is None:
                 asked = sizes[name].consumers if planned else _found_running(consumers, lag)
         readings[name] = _reading(lag, consumers, asked)

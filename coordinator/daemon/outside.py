@@ -2,10 +2,9 @@
 
 import logging
 import sys
-import threading
 import uuid
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
@@ -17,7 +16,7 @@ from scalers.workloads import Pods
 from tidegate.errors import RefusedError, ServiceError
 from tidegate.installation import Installation
 from tidegate.model.plan import Plan, Reason
-from tidegate.model.reports import FailedLaunch, Fleet, PoolReport
+from tidegate.model.reports import FailedLaunch, Fleet, PoolReport, WorkloadReport
 
 if TYPE_CHECKING:
     from scalers.kubernetes_api import Kubernetes
@@ -55,7 +54,7 @@ class Outside:
         """Why a virtual cluster's last resize failed."""
         self._pool_failures: dict[str, str] = {}
         self._in_a_row = Counter[str]()
-        self._lock = threading.Lock()
+        self._resized: dict[str, int] = {}
 
     def read(self) -> Fleet:
         pools: dict[str, PoolReport | str] = {}
@@ -66,30 +65,42 @@ class Outside:
                 pools[name] = replace(
                     report, failure=FailedLaunch(uuid.uuid4().hex, self._pool_failures[name])
                 )
+        self._resized = {}
         return Fleet(
             workloads=self._kubernetes.read(self._workloads) if self._kubernetes else {}, pools=pools
         )
+
+    def as_resized(self, reports: Mapping[str, WorkloadReport | str]) -> dict[str, WorkloadReport | str]:
+        """The last reports, with the sizes that have been set since they were asked for."""
+        resized = self._resized
+        return {
+            name: replace(own, replicas=resized[name])
+            if name in resized and not isinstance(own, str)
+            else own
+            for name, own in reports.items()
+        }
 
     def alerts(self) -> Iterator[Reason]:
         for name, problem in dict(self._pool_failures).items():
             yield Reason("pool_call_failed", f"Pool {name}: {problem}", "tidegate doctor")
 
     def resize_workloads(self, plan: Plan, fleet: Fleet) -> None:
-        failures = {}
-        with self._lock:
-            for name, workload in self._workloads.items():
-                own, consumer = plan.virtual_clusters[name], self._config.virtual_clusters[name].consumer
-                pods = Pods(workload, through_keda=bool(consumer and consumer.keda))
-                if own.observe_only or not pods.must_resize(fleet.workloads.get(name), own.consumers):
-                    continue
-                try:
-                    if self._kubernetes and self._leads():
-                        self._kubernetes.resize(workload, own.consumers)
-                except ServiceError as error:
-                    failures[name] = str(error)
-                    if not isinstance(error, RefusedError):  # each of the rest would time out too
-                        break
-            self.failures = failures
+        """For one thread at a time."""
+        failures, reports = {}, self.as_resized(fleet.workloads)
+        for name, workload in self._workloads.items():
+            own, consumer = plan.virtual_clusters[name], self._config.virtual_clusters[name].consumer
+            pods = Pods(workload, through_keda=bool(consumer and consumer.keda))
+            if own.observe_only or not pods.must_resize(reports.get(name), own.consumers):
+                continue
+            try:
+                if self._kubernetes and self._leads():
+                    self._kubernetes.resize(workload, own.consumers)
+                    self._resized[name] = own.consumers
+            except ServiceError as error:
+                failures[name] = str(error)
+                if not isinstance(error, RefusedError):  # each of the rest would time out too
+                    break
+        self.failures = failures
 
     def change_pools(self, plan: Plan, fleet: Fleet) -> None:
         for name, own in plan.pools.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from coordinator.daemon.assigning import assign, unschedulable, until_replaced, wanted_processes
 from coordinator.daemon.ingesting import worker_readings
@@ -20,7 +21,7 @@ from tidegate.model.overrides import EVERYTHING, Overrides
 from tidegate.model.plan import Plan, PoolPlan, Reason, Roster, offshoots_in, paused_among
 from tidegate.model.reading import Reading
 from tidegate.model.reports import Fleet
-from tidegate.model.thresholds import ThresholdSet
+from tidegate.model.thresholds import Thresholds, ThresholdSet
 from tidegate.model.waits import Waits
 
 MOST_CONSUMER_ALERTS = 10
@@ -42,6 +43,16 @@ class Observation:
     """Why a virtual cluster's last resize failed."""
     settling: bool = False
     """Just after Consul comes back, a node with no report is more likely slow than dead."""
+    asked: Mapping[str, int] = field(default_factory=dict)
+    """Sizes that have come into force since the rest was observed."""
+
+
+class Inputs(NamedTuple):
+    """All that a plan was decided from."""
+
+    seen: Observation
+    thresholds: ThresholdSet
+    memories: Mapping[str, Memory]
 
 
 def reading_of(config: Config, seen: Observation, thresholds: ThresholdSet) -> Reading:
@@ -62,13 +73,32 @@ def plan_round(
     return Decision(with_tenancy(config, plan, seen.lags, seen.in_force, limits, memories), memories)
 
 
-def plan_again(
-    config: Config, seen: Observation, thresholds: ThresholdSet, memories: Mapping[str, Memory], latest: Plan
-) -> Decision:
-    """The last round with other thresholds or overrides. What it began for pools and moves stands."""
-    everything, limits = _with_offshoots(config, thresholds, latest.rosters)
-    seen = replace(seen, rosters=latest.rosters)
-    plan, memories, _ = _sizes_and_places(everything, seen, limits, memories, latest.pools)
+def revised(
+    config: Config, last: Inputs, latest: Decision, thresholds: ThresholdSet, overrides: Overrides
+) -> Inputs:
+    """What to decide from when thresholds or overrides change between two rounds.
+
+    A virtual cluster that the change concerns goes on from the latest decision, as in a next round.
+    Every other repeats that decision from the same inputs, so that it takes no second step on one reading.
+    """
+    plan = latest.plan
+    in_force = replace(last.seen.in_force or Plan(time=0), nodes=plan.nodes)
+    before = replace(last.seen, in_force=in_force, rosters=plan.rosters)
+    after = replace(before, overrides=overrides)
+    old, new = _terms(config, before, last.thresholds), _terms(config, after, thresholds)
+    concerned = {name: own for name, own in plan.virtual_clusters.items() if old.get(name) != new.get(name)}
+    asked = {name: own.consumers for name, own in concerned.items() if not own.observe_only}
+    return Inputs(
+        replace(after, asked={**after.asked, **asked}),
+        thresholds,
+        {**last.memories, **{name: latest.memories[name] for name in concerned}},
+    )
+
+
+def plan_again(config: Config, inputs: Inputs, latest: Plan) -> Decision:
+    """Decide from `revised` inputs. What the last round began for pools and moves stands."""
+    everything, limits = _with_offshoots(config, inputs.thresholds, latest.rosters)
+    plan, memories, _ = _sizes_and_places(everything, inputs.seen, limits, inputs.memories, latest.pools)
     return Decision(replace(plan, pools=latest.pools, tenants=latest.tenants), memories)
 
 
@@ -96,7 +126,7 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
 def _reading(
     config: Config, seen: Observation, consumers: Mapping[str, Consumers], thresholds: ThresholdSet
 ) -> Reading:
-    reading = combine(config, seen.lags, consumers, thresholds, seen.in_force)
+    reading = combine(config, seen.lags, consumers, thresholds, seen.in_force, seen.asked)
     fleet = None if seen.settling else seen.fleet
     return replace(reading, worker_pools=worker_readings(seen.waits, fleet, seen.in_force))
 
@@ -106,6 +136,15 @@ def _with_offshoots(
 ) -> tuple[Config, ThresholdSet]:
     limits = thresholds_for(thresholds.only(config.virtual_clusters), rosters)
     return config.with_offshoots(offshoots_in(rosters)), limits
+
+
+def _terms(
+    config: Config, seen: Observation, thresholds: ThresholdSet
+) -> dict[str, tuple[Thresholds, Hold | None]]:
+    """What people have set for each virtual cluster."""
+    config, thresholds = _with_offshoots(config, thresholds, seen.rosters)
+    holds = _holds(config, seen, {})
+    return {name: (own, holds.get(name)) for name, own in thresholds.virtual_clusters.items()}
 
 
 def _sizes_and_places(
