@@ -86,7 +86,9 @@ def _kafka(config: Config) -> Verdicts:
             f"{access.address} answers over {access.protocol}, for {say_count(partitions, 'partition')}.",
         )
         for name, lag in lags.items():
-            if lag.problem:
+            if lag.problem and lag.left_out:
+                yield "failed", lag.problem
+            elif lag.problem:
                 yield "failed", f"{lag.problem} Give this login Describe on the group."
             elif not lag.topics:
                 yield (

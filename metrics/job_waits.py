@@ -1,14 +1,11 @@
 """The delay monitor: each worker pool's wait times, from the ledger or from a Prometheus query."""
 
 import logging
-import math
 import time
 from collections import defaultdict
-from typing import TYPE_CHECKING, Any
-from urllib.parse import unquote, urlsplit
+from typing import TYPE_CHECKING
 
-import requests
-
+from metrics.prometheus import instant_query
 from tidegate.errors import FormatError, InputError, ServiceError
 from tidegate.installation import Installation
 from tidegate.logs import Outage
@@ -21,7 +18,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 LEDGER_TIMEOUT = 3.0  # a round must not wait for as long as a batch may
-LARGEST_ANSWER = 16 * 2**20
 
 
 class WaitMonitor:
@@ -75,27 +71,6 @@ class WaitMonitor:
 
 def query_waits(pool: str, settings: WaitQuery) -> list[WaitGroup]:
     """No series is not the same as no wait: the exporter may be down."""
-    name, user = f"Prometheus at {settings.url}", urlsplit(settings.url).username
-    login = (unquote(user), settings.password.reveal()) if user and settings.password else None
-    asked = {"query": settings.query, "timeout": f"{math.ceil(settings.timeout)}s"}
-    try:
-        reply = requests.get(
-            f"{settings.url.rstrip('/')}/api/v1/query", asked, auth=login, timeout=settings.timeout
-        )
-        answer: Any = (
-            reply.json() if len(reply.content) <= LARGEST_ANSWER else {"error": "its answer is too large"}
-        )
-        if "error" in answer:
-            raise ServiceError(f"{name} could not run the query: {answer['error']}.")
-        kind, result = answer["data"]["resultType"], answer["data"]["result"]
-        series = [{"metric": {}, "value": result}] if kind == "scalar" else result
-        waits = [(each["metric"], float(each["value"][1])) for each in series]
-    except (ValueError, KeyError, TypeError, IndexError):
-        raise ServiceError(
-            f"{name} gave no instant vector. Check the URL, the login and the query."
-        ) from None
-    except requests.RequestException:
-        raise ServiceError(f"Cannot reach {name}.") from None
     groups = [
         WaitGroup(
             pool,
@@ -105,9 +80,11 @@ def query_waits(pool: str, settings: WaitQuery) -> list[WaitGroup]:
             max(wait, 0),
             max(wait, 0),
         )
-        for labels, wait in waits
-        if math.isfinite(wait)
+        for labels, wait in instant_query(settings)
     ]
     if not groups:
-        raise ServiceError(f"{name} has no value for the query. If that means no wait, add `or vector(0)`.")
+        raise ServiceError(
+            f"Prometheus at {settings.url} has no value for the query. "
+            "If that means no wait, add `or vector(0)`."
+        )
     return groups

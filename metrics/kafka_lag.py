@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 from tidegate.errors import RefusedError, ServiceError
-from tidegate.kafka.admin import Group, KafkaAdmin, Partition
+from tidegate.kafka.admin import KafkaAdmin, Partition, Topic
+from tidegate.kafka.groups import CONSUMER_PROTOCOLS, Group
 from tidegate.model.config import Config
 from tidegate.model.plan import Roster, offshoots_in
 from tidegate.model.reading import PartitionReading
@@ -23,6 +24,14 @@ class GroupLag:
     partitions: tuple[PartitionReading, ...] | None = None
     problem: str | None = None
     under_replicated: bool = False
+    protocol: str | None = None
+    """None if the group has never had a member, or cannot be described."""
+    assignor: str | None = None
+    static_members: bool = False
+    commits_without_members: bool = False
+    """Its commits have moved while it was empty, so its consumers assign themselves partitions."""
+    left_out: bool = False
+    """It is no group of consumers, as `problem` says."""
 
 
 class RegionLag(NamedTuple):
@@ -71,33 +80,52 @@ def read_lag(admin: KafkaAdmin, config: Config, rosters: Mapping[str, Roster] | 
     # Commits are read before ends, so that a commit is never ahead of its end.
     commits, problems = _each_group(admin.commits, groups.values())
     described, _ = _each_group(admin.groups, commits)
+    left_out = {
+        group: why for group, own in described.items() if (why := _why_left_out(own, bool(commits[group])))
+    }
     selected = select_topics(config, topics, rosters)
     for name, group in groups.items():
         if name not in selected and group in commits:
             selected[name] = sorted(_topics_in_use(described.get(group), commits[group]) & topics.keys())
     spans = admin.spans({topic: topics[topic] for chosen in selected.values() for topic in chosen})
+    # Read after the ends, so that only an open transaction can put one below its end.
+    stable_ends = admin.stable_ends(topics, _with_unread(groups, selected, topics, commits, spans))
     tenants = {topic: tenant_of(topic, config.topic_template) for topic in topics}
 
-    def partition(key: Partition, group: str) -> PartitionReading:
+    def partition(key: Partition, group: str, holders: Mapping[Partition, str]) -> PartitionReading:
         start, end = spans.get(key, (None, None))
-        return PartitionReading(*key, start, commits[group].get(key), end, tenants[key[0]])
+        stable_end = stable_ends.get(key)
+        return PartitionReading(
+            *key,
+            start,
+            commits[group].get(key),
+            end,
+            tenants[key[0]],
+            member=holders.get(key),
+            stable_end=stable_end if stable_end is not None and stable_end < (end or 0) else None,
+        )
 
     lags = {}
     for name, group in groups.items():
-        chosen = tuple(selected[name]) if name in selected else None
+        chosen, own = tuple(selected[name]) if name in selected else None, described.get(group, Group())
         if chosen is None or group not in commits:
             lags[name] = GroupLag(
                 topics=chosen, problem=f"Group {group}: {problems.get(group, 'no answer.')}"
             )
-            continue
-        keys = [(topic, number) for topic in chosen for number in sorted(topics[topic].leaders)]
-        members = described[group].members if group in described else None
-        lags[name] = GroupLag(
-            members,
-            chosen,
-            tuple(partition(key, group) for key in keys),
-            under_replicated=any(topics[topic].under_replicated for topic in chosen),
-        )
+        elif group in left_out:
+            problem = f"Group {group} is left out: {left_out[group]}"
+            lags[name] = GroupLag(topics=chosen, problem=problem, protocol=own.protocol, left_out=True)
+        else:
+            keys = [(topic, number) for topic in chosen for number in sorted(topics[topic].leaders)]
+            lags[name] = GroupLag(
+                own.members,
+                chosen,
+                tuple(partition(key, group, own.holders) for key in keys),
+                under_replicated=any(topics[topic].under_replicated for topic in chosen),
+                protocol=own.protocol,
+                assignor=own.assignor,
+                static_members=own.static_members,
+            )
     open_homes = [name for name, own in config.virtual_clusters.items() if own.accepts_new_tenants]
     if not open_homes or problems:  # a group that cannot be read may be a newcomer's home already
         return RegionLag(lags, {})
@@ -108,6 +136,35 @@ def read_lag(admin: KafkaAdmin, config: Config, rosters: Mapping[str, Roster] | 
     return RegionLag(
         lags, {each: earlier.get(each) for each in tenants.values() if each and each not in served}
     )
+
+
+def _why_left_out(group: Group, has_commits: bool) -> str | None:
+    """Such a group never commits, so all that is in its topics would look like lag."""
+    if group.protocol is None or group.protocol in CONSUMER_PROTOCOLS or has_commits:
+        return None
+    if group.protocol == "share":
+        return "it is a share group, which acknowledges single records and commits no offsets."
+    if group.protocol == "connect":
+        return "it only coordinates Kafka Connect's workers. A sink connector's own group is connect-NAME."
+    return f"its members speak the protocol {group.protocol[:50]!r}, and it has no commits."
+
+
+def _with_unread(
+    groups: Mapping[str, str],
+    selected: Mapping[str, list[str]],
+    topics: Mapping[str, Topic],
+    commits: Mapping[str, Mapping[Partition, int]],
+    spans: Mapping[Partition, tuple[int, int]],
+) -> set[Partition]:
+    """An open transaction holds back no group that has read to the end."""
+    return {
+        key
+        for name, group in groups.items()
+        if group in commits
+        for topic in selected[name]
+        for number in topics[topic].leaders
+        if (span := spans.get(key := (topic, number))) and commits[group].get(key, span[0]) < span[1]
+    }
 
 
 def _consumes(config: Config, name: str) -> bool:

@@ -15,6 +15,8 @@ class Consumers:
     starting: int = 0
     asked: int | None = None
     """The size in force, where that is kept outside the plan."""
+    applied: int | None = None
+    """The size that was really set, where something else applies ours."""
     resizable: bool = True
     rolling_out: bool = False
     speed: float | None = None

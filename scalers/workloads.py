@@ -30,6 +30,7 @@ class Pods:
             running=report.ready,
             starting=max(report.replicas - report.ready, 0),
             asked=None if self.through_keda else report.replicas,
+            applied=report.replicas if self.through_keda else None,
             rolling_out=report.rolling_out,
         )
 

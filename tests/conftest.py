@@ -91,6 +91,8 @@ def kafka(tmp_path_factory, warden, certificates):
     """One broker. Beside plain text, it listens with mutual TLS and with SASL over TLS."""
     port, controller, mutual, login = free_ports(4)
     overrides = secure_listeners(certificates, port, controller, mutual, login)
+    # A KIP-848 rebalance takes a few heartbeats, which are 5 s apart by default.
+    overrides |= {f"group.consumer.{each}heartbeat.interval.ms": "500" for each in ("", "min.")}
     with Running(
         KafkaServer(tmp_path_factory.mktemp("kafka"), port, controller, overrides), warden
     ) as running:

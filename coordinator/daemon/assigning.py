@@ -6,6 +6,7 @@ from itertools import islice
 
 from coordinator.daemon.observe import scaler_for
 from coordinator.sizing.budget import Claim, share
+from scalers.base import Consumers
 from scalers.placement import Placement, place, why_not
 from tidegate.model.config import Config
 from tidegate.model.plan import Assignment, NodePlan, Plan, Reason, offshoots_in, stopped_for_moves
@@ -78,14 +79,15 @@ def until_replaced(
     fleet: Fleet,
     nodes: Mapping[str, NodePlan],
     unhurried: Collection[str],
+    consumers: Mapping[str, Consumers],
 ) -> dict[str, NodePlan]:
     """On an `unhurried` node, a consumer works on until its replacement runs. Two drivers cannot overlap."""
     kept: dict[str, dict[str, Assignment]] = {node: {} for node in unhurried if node in nodes}
     for name in {name for node in kept for name in fleet.nodes[node].virtual_clusters} & wanted.keys():
         services, consumer = fleet.services[name], config.virtual_clusters[name].consumer
-        missing = wanted[name].processes - sum(
-            own.running for node, own in services.items() if not nodes[node].drain
-        )
+        # Agents count a command that is up, whether or not it has joined its group.
+        leaving = sum(own.running for node, own in services.items() if nodes[node].drain)
+        missing = wanted[name].processes - max((consumers[name].running or 0) - leaving, 0)
         for node in sorted(kept.keys() & services.keys()):
             if consumer and not consumer.on_spark and (count := min(services[node].running, missing)) > 0:
                 kept[node][name], missing = replace(wanted[name], processes=count), missing - count

@@ -10,6 +10,7 @@ from dataclasses import replace
 from coordinator.daemon.differences import entries_between
 from coordinator.daemon.election import Election
 from coordinator.daemon.ingesting import SourceKeeper
+from coordinator.daemon.joining import Joining, follow_joins
 from coordinator.daemon.journal import Journal
 from coordinator.daemon.learned_store import LearnedStore
 from coordinator.daemon.ledger_watch import LedgerWatch
@@ -58,6 +59,7 @@ class Leading:
         self._deciding, self._resizing = threading.Lock(), threading.Lock()
         self._stored: StoredPlan | None = None
         self._memories: Mapping[str, Memory] = {}
+        self._joining: Mapping[str, Joining] = {}
         self._last_inputs: Inputs | None = None
         self._term: float | None = None
         self._trimmed = time.monotonic()
@@ -90,11 +92,15 @@ class Leading:
         outside, waits, lags = self._outside.read(), self._waits.read(), self._kafka.read(rosters)
         with self._deciding:
             in_force, began = self._stored.plan if self._stored else None, self._election.since
-            workloads = self._outside.as_resized(outside.workloads)
+            fleet = replace(
+                self._fleet(), workloads=self._outside.as_resized(outside.workloads), pools=outside.pools
+            )
+            self._joining = follow_joins(self._joining, fleet, lags.groups, time.monotonic())
             seen = Observation(
                 lags=lags,
                 waits=waits,
-                fleet=(fleet := replace(self._fleet(), workloads=workloads, pools=outside.pools)),
+                fleet=fleet,
+                joining=self._joining,
                 in_force=in_force,
                 rosters=rosters,
                 overrides=self.overrides.current(in_force, lags.time),
@@ -143,7 +149,7 @@ class Leading:
         self._ledger.close()
 
     def _resize_workloads(self) -> None:
-        """A round and an order both come here, in either sequence, so each applies whichever plan is newest."""
+        """A round and an order can overtake each other here, so both apply the newest plan."""
         with self._resizing:
             with self._deciding:
                 plan, inputs = self._stored.plan if self._stored else None, self._last_inputs

@@ -1,11 +1,13 @@
-"""The first step of a round: lag from Kafka, and the fleet's reports from Consul, as one reading."""
+"""The first step of a round: lag, busy shares and the fleet's reports, as one reading."""
 
 import gc
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from metrics.busy_shares import read_busy_shares
+from metrics.group_history import GroupHistory
 from metrics.kafka_details import Details
 from metrics.kafka_lag import GroupLag, read_lag
 from scalers.base import Consumers, Scaler
@@ -31,6 +33,8 @@ class Lags:
     groups: dict[str, GroupLag]
     problem: str | None = None
     newcomers: dict[str, str | None] = field(default_factory=dict)
+    busy: Mapping[str, float | str] = field(default_factory=dict)
+    """For each virtual cluster with a `busy_query`. A text says why its share is unknown."""
 
 
 def spare_the_collector(partitions: int) -> None:
@@ -42,13 +46,14 @@ class LagWatcher:
     def __init__(self, config: Config) -> None:
         access = KafkaAccess.from_settings(config.kafka)
         self._config, self.admin = config, KafkaAdmin(access)
-        self._details = Details(access, self.admin)
+        self._details, self._history = Details(access, self.admin), GroupHistory()
         self._outage = Outage(log, "Kafka answers again.")
 
     def read_or_fail(self, rosters: Mapping[str, Roster] | None = None) -> Lags:
         (groups, newcomers), now = read_lag(self.admin, self._config, rosters), time.time()
         spare_the_collector(sum(len(each.partitions or ()) for each in groups.values()))
-        return Lags(now, self._details.add_to(groups, now), newcomers=newcomers)
+        groups = self._history.add_to(self._details.add_to(groups, time.monotonic()))
+        return Lags(now, groups, newcomers=newcomers, busy=read_busy_shares(self._config))
 
     def read(self, rosters: Mapping[str, Roster] | None = None) -> Lags:
         """Turns a Kafka outage into unknown readings."""
@@ -105,7 +110,7 @@ def combine(
             asked = asked_since.get(name, consumers.asked)
             if asked is None:
                 asked = sizes[name].consumers if planned else _found_running(consumers, lag)
-        readings[name] = _reading(lag, consumers, asked)
+        readings[name] = _reading(lag, consumers, asked, lags.busy.get(name))
     return Reading(lags.time, readings)
 
 
@@ -114,22 +119,32 @@ def _found_running(consumers: Consumers, lag: GroupLag) -> int:
     return (consumers.running or 0) + consumers.starting or lag.members or 0
 
 
-def _reading(lag: GroupLag, consumers: Consumers | None, asked: int | None) -> VirtualClusterReading:
-    if consumers is None:
-        return VirtualClusterReading(
-            lag.members, lag.partitions, under_replicated=lag.under_replicated, problem=lag.problem
-        )
-    return VirtualClusterReading(
-        consumers=consumers.running,
+def _reading(
+    lag: GroupLag, consumers: Consumers | None, asked: int | None, busy: float | str | None
+) -> VirtualClusterReading:
+    reading = VirtualClusterReading(
+        consumers=None if lag.commits_without_members else lag.members,
         partitions=lag.partitions,
-        asked=asked,
-        speed=consumers.speed,
-        batch_overhead=consumers.batch_overhead,
-        splits_partitions=consumers.splits_partitions,
-        rolling_out=consumers.rolling_out,
         under_replicated=lag.under_replicated,
         problem=lag.problem,
+        assignor=lag.assignor,
+        protocol=lag.protocol,
+        members=lag.members,
+        static_members=lag.static_members,
     )
+    if consumers:
+        reading = replace(
+            reading,
+            consumers=consumers.running,
+            asked=asked,
+            applied=consumers.applied,
+            speed=consumers.speed,
+            batch_overhead=consumers.batch_overhead,
+            splits_partitions=consumers.splits_partitions,
+            rolling_out=consumers.rolling_out,
+        )
+    # Series outlive their consumers by minutes.
+    return replace(reading, busy=busy) if reading.consumers and not isinstance(busy, str) else reading
 
 
 def known_topics(lags: Lags, in_force: Plan | None) -> Mapping[str, tuple[str, ...]]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from coordinator.daemon.assigning import assign, unschedulable, until_replaced, wanted_processes
 from coordinator.daemon.ingesting import worker_readings
+from coordinator.daemon.joining import Joining, only_joined
 from coordinator.daemon.observe import Lags, combine, consumers_in, known_topics
 from coordinator.daemon.tenants import with_tenancy
 from coordinator.nodes.planner import plan_pools, room_to_come
@@ -43,6 +44,8 @@ class Observation:
     """Why a virtual cluster's last resize failed."""
     settling: bool = False
     """Just after Consul comes back, a node with no report is more likely slow than dead."""
+    joining: Mapping[str, Joining] = field(default_factory=dict)
+    """What earlier rounds have shown of each command's way into its group."""
     asked: Mapping[str, int] = field(default_factory=dict)
     """Sizes that have come into force since the rest was observed."""
 
@@ -57,7 +60,7 @@ class Inputs(NamedTuple):
 
 def reading_of(config: Config, seen: Observation, thresholds: ThresholdSet) -> Reading:
     config, thresholds = _with_offshoots(config, thresholds, seen.rosters)
-    return _reading(config, seen, consumers_in(config, seen.fleet), thresholds)
+    return _reading(config, seen, _consumers(config, seen), thresholds)
 
 
 def plan_round(
@@ -123,6 +126,10 @@ def versioned(plan: Plan, previous: Plan | None) -> Plan:
     return replace(plan, version=version, nodes=nodes)
 
 
+def _consumers(config: Config, seen: Observation) -> dict[str, Consumers]:
+    return only_joined(config, consumers_in(config, seen.fleet), seen.lags.groups, seen.joining)
+
+
 def _reading(
     config: Config, seen: Observation, consumers: Mapping[str, Consumers], thresholds: ThresholdSet
 ) -> Reading:
@@ -155,7 +162,7 @@ def _sizes_and_places(
     pools: Mapping[str, PoolPlan],
 ) -> tuple[Plan, dict[str, Memory], dict[str, int] | None]:
     """Also returns the processes that have no room, or None if nodes are not all seen."""
-    fleet, consumers = seen.fleet, consumers_in(config, seen.fleet)
+    fleet, consumers = seen.fleet, _consumers(config, seen)
     reading = _reading(config, seen, consumers, thresholds)
     plan, memories = decide(
         reading, thresholds, memories, _holds(config, seen, consumers), seen.earlier or seen.in_force
@@ -164,6 +171,10 @@ def _sizes_and_places(
         name: own if name in consumers and consumers[name].resizable else replace(own, observe_only=True)
         for name, own in plan.virtual_clusters.items()
     }
+    for name, busy in seen.lags.busy.items():
+        if isinstance(busy, str) and sizes[name].running:
+            alert = Reason("busy_unknown", f"Its busy share is unknown, so it is sized without. {busy}")
+            sizes[name] = replace(sizes[name], alerts=(*sizes[name].alerts, alert))
     plan = replace(plan, virtual_clusters=sizes, rosters=dict(seen.rosters), overrides=seen.overrides.entries)
     if fleet is None:
         return plan, memories, None
@@ -182,7 +193,7 @@ def _sizes_and_places(
         more = room_to_come(config, fleet, seen.in_force, plan.time)
         nodes, unplaced, homeless = assign(config, wanted, thresholds, fleet, previous, drained, more)
         unhurried = {node for node, cause in leaving.items() if cause == SURPLUS and node not in ordered}
-        nodes = until_replaced(config, wanted, fleet, nodes, unhurried)
+        nodes = until_replaced(config, wanted, fleet, nodes, unhurried, consumers)
         for name, missing in unplaced.items():
             # Room that a pool is about to supply is no cause for alarm. The rules say when it is overdue.
             if not more or missing > homeless.get(name, 0):

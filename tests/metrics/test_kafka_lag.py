@@ -73,6 +73,9 @@ class OneGroupForbidden:
     def spans(self, topics):
         return {("acme.x", 0): (0, 4)}
 
+    def stable_ends(self, topics, partitions):
+        return {}
+
 
 def test_one_unreadable_group_does_not_blind_the_others():
     config = Config(virtual_clusters={name: {"max_delay": "1m"} for name in ("forbidden", "fine")})

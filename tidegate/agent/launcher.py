@@ -18,7 +18,7 @@ from tidegate.model.config import Consumer
 from tidegate.model.reports import ConsumerReport
 from tidegate.model.topics import Offshoot
 
-COMMAND_READY_AFTER = 1.0  # a command cannot say that it is ready, so it only has to stay up
+COMMAND_READY_AFTER = 1.0  # a command cannot say that it is ready. The daemon also waits for it to join.
 
 
 class Process:

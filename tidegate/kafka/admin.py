@@ -5,22 +5,24 @@ import re
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple, Self, TypeVar
 
-from kafka import KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka import errors as kafka_errors
 from kafka.admin import ConfigResource, ConfigResourceType
 from kafka.net.compat import KafkaNetClient
 
 from tidegate.errors import RefusedError, ServiceError
 from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.groups import Group, describe_groups
 from tidegate.model.units import say_duration
 
 Partition = tuple[str, int]
 T = TypeVar("T")
+OffsetReader = Callable[[Any, list[TopicPartition]], dict[Partition, T]]
 NO_LEADER = -1
 
 
@@ -29,13 +31,6 @@ class Topic(NamedTuple):
     """Tells a topic from an earlier one of the same name."""
     leaders: dict[int, int]
     under_replicated: bool = False
-
-
-class Group(NamedTuple):
-    members: int | None
-    """None for a group on the KIP-848 protocol, which kafka-python cannot describe."""
-    topics: frozenset[str]
-    """What its members are subscribed to."""
 
 
 class _ConnectionFailures(logging.Handler):
@@ -100,16 +95,11 @@ class KafkaAdmin:
         return [group["group_id"] for group in self._call(lambda client: client.list_groups())]
 
     def groups(self, names: Collection[str]) -> dict[str, Group]:
-        described = self._call(lambda client: client.describe_groups(list(names)))
-        return {name: _group(description) for name, description in described.items()}
+        return self._call(lambda client: describe_groups(client, names))
 
     def groups_without_read(self, names: Collection[str]) -> list[str]:
         """Those that Kafka says this login may not commit to. It says nothing of a group not yet in use."""
-        described = self._call(lambda client: client.describe_groups(list(names)))
-        rights = {
-            name: own.get("authorized_operations") for name, own in described.items() if not own["error"]
-        }
-        return [name for name, own in rights.items() if own and "READ" not in own]
+        return [name for name, group in self.groups(names).items() if group.may_commit is False]
 
     def commits(self, groups: Collection[str]) -> dict[str, dict[Partition, int]]:
         listed = self._call(lambda client: client.list_group_offsets(list(groups)))
@@ -123,8 +113,15 @@ class KafkaAdmin:
         }
 
     def commit(self, group: str, offsets: Mapping[Partition, int]) -> None:
-        """Set the offsets of a group that has no members."""
+        """Set the offsets of a group that has no members.
+
+        A commit that stays where it is keeps its metadata. Kafka Streams has its stream time there.
+        """
+        present = self._call(lambda client: client.list_group_offsets(group))[group]
         wanted = {TopicPartition(*key): OffsetAndMetadata(offset) for key, offset in offsets.items()}
+        wanted |= {
+            key: old for key, old in present.items() if key in wanted and wanted[key].offset == old.offset
+        }
         results = self._call(lambda client: client.alter_group_offsets(group, wanted))
         if failure := next((error for error in results.values() if error is not kafka_errors.NoError), None):
             self.close()  # the group's coordinator may have moved
@@ -134,20 +131,14 @@ class KafkaAdmin:
 
     def spans(self, topics: Mapping[str, Topic]) -> dict[Partition, tuple[int, int]]:
         """Start and end offsets. A partition that cannot be read is left out, and hides no other."""
-        by_leader: dict[int, list[Partition]] = defaultdict(list)
-        for name, topic in topics.items():
-            for number, leader in topic.leaders.items():
-                if leader != NO_LEADER:
-                    by_leader[leader].append((name, number))
-        client, deadline = self._connected(), time.monotonic() + self._access.timeout
-        asked = [_in_background(_read_spans, client, partitions) for partitions in by_leader.values()]
-        spans: dict[Partition, tuple[int, int]] = {}
-        for answer in asked:
-            with suppress(TimeoutError, kafka_errors.KafkaError):
-                spans |= answer.result(max(deadline - time.monotonic(), 0))
-        if not all(answer.done() for answer in asked):
-            self.close()
-        return spans
+        partitions = ((name, number) for name, topic in topics.items() for number in topic.leaders)
+        return self._from_leaders(_read_spans, topics, partitions)
+
+    def stable_ends(
+        self, topics: Mapping[str, Topic], partitions: Iterable[Partition]
+    ) -> dict[Partition, int]:
+        """Last stable offsets, at which a `read_committed` consumer stops. Some may be left out likewise."""
+        return self._from_leaders(_read_stable_ends, topics, partitions)
 
     def retention(self, topics: Collection[str]) -> dict[str, float]:
         """Seconds for which each topic keeps an event. One that keeps them for ever is left out."""
@@ -167,6 +158,25 @@ class KafkaAdmin:
     def create_topics(self, partitions: Mapping[str, int]) -> None:
         wanted = {name: {"num_partitions": count} for name, count in partitions.items()}
         self._call(lambda client: client.create_topics(wanted, wait_for_metadata=True))
+
+    def _from_leaders(
+        self, read: OffsetReader[T], topics: Mapping[str, Topic], partitions: Iterable[Partition]
+    ) -> dict[Partition, T]:
+        by_leader: dict[int, list[TopicPartition]] = defaultdict(list)
+        for name, number in partitions:
+            if (leader := topics[name].leaders[number]) != NO_LEADER:
+                by_leader[leader].append(TopicPartition(name, number))
+        if not by_leader:
+            return {}
+        client, deadline = self._connected(), time.monotonic() + self._access.timeout
+        asked = [_in_background(_those_readable, read, client, keys) for keys in by_leader.values()]
+        found: dict[Partition, T] = {}
+        for answer in asked:
+            with suppress(TimeoutError, kafka_errors.KafkaError):
+                found |= answer.result(max(deadline - time.monotonic(), 0))
+        if not all(answer.done() for answer in asked):
+            self.close()
+        return found
 
     def _policies(self, topics: Collection[str]) -> dict[str, Any]:
         names = ["retention.ms", "cleanup.policy"]
@@ -238,27 +248,26 @@ def _in_background(work: Callable[..., T], *arguments: Any) -> Future[T]:
     return future
 
 
-def _read_spans(client: Any, partitions: list[Partition]) -> dict[Partition, tuple[int, int]]:
-    keys = [TopicPartition(*partition) for partition in partitions]
+def _those_readable(read: OffsetReader[T], client: Any, keys: list[TopicPartition]) -> dict[Partition, T]:
     try:
-        starts = client.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.EARLIEST), timeout_ms=500)
-        ends = client.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.LATEST), timeout_ms=500)
+        return read(client, keys)
     except kafka_errors.BrokerResponseError as error:
         if isinstance(error, kafka_errors.RequestTimedOutError):
             raise
-        if len(partitions) == 1:
+        if len(keys) == 1:
             return {}
-        half = len(partitions) // 2  # one partition's error fails the call, so close in on it
-        return _read_spans(client, partitions[:half]) | _read_spans(client, partitions[half:])
+        half = len(keys) // 2  # one partition's error fails the call, so close in on it
+        return _those_readable(read, client, keys[:half]) | _those_readable(read, client, keys[half:])
+
+
+def _read_spans(client: Any, keys: list[TopicPartition]) -> dict[Partition, tuple[int, int]]:
+    starts = client.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.EARLIEST), timeout_ms=500)
+    ends = client.list_partition_offsets(dict.fromkeys(keys, OffsetSpec.LATEST), timeout_ms=500)
     return {(key.topic, key.partition): (starts[key].offset, ends[key].offset) for key in keys}
 
 
-def _group(description: dict[str, Any]) -> Group:
-    if description["error"]:
-        unused = (
-            "GroupIdNotFound" in description["error"] and "not a classic group" not in description["error"]
-        )
-        return Group(0 if unused else None, frozenset())
-    subscriptions = (member["member_metadata"] for member in description["members"])
-    topics = (topic for each in subscriptions if isinstance(each, dict) for topic in each["topics"])
-    return Group(len(description["members"]), frozenset(topics))
+def _read_stable_ends(client: Any, keys: list[TopicPartition]) -> dict[Partition, int]:
+    ends = client.list_partition_offsets(
+        dict.fromkeys(keys, OffsetSpec.LATEST), IsolationLevel.READ_COMMITTED, timeout_ms=500
+    )
+    return {(key.topic, key.partition): ends[key].offset for key in keys}

@@ -30,7 +30,7 @@ from tidegate.model.fields import (
 )
 from tidegate.model.pipelines import JobSettings, LedgerSettings, Pipeline, StorageLocation
 from tidegate.model.pools import FleetSettings, InstanceType, Pool, Workers
-from tidegate.model.sources import DEFAULT_POOL, SourceSettings, WorkerPool
+from tidegate.model.sources import DEFAULT_POOL, PrometheusQuery, SourceSettings, WorkerPool
 from tidegate.model.thresholds import Budget, Thresholds, ThresholdSet, WorkerThresholds
 from tidegate.model.topics import Offshoot, TopicText, check_template, tenant_of
 from tidegate.model.tracking import AthenaSettings, AuditSettings, TraceSettings
@@ -61,6 +61,11 @@ class Workload(NamedTuple):
         return f"{self.kind} {self.namespace}/{self.name}"
 
 
+class BusyQuery(PrometheusQuery):
+    query: Annotated[str, Field(min_length=1)]
+    """PromQL for the share of its time that a consumer works, from 0 to 1. Several series are averaged."""
+
+
 class Consumer(Section):
     command: Arguments | None = None
     """Any program that joins the group. No shell is involved."""
@@ -88,6 +93,7 @@ class Consumer(Section):
     """How many of a node's units one process takes."""
     stop_deadline: Duration = 30.0
     """How long a process has between SIGTERM and SIGKILL."""
+    busy_query: BusyQuery | None = None
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -102,6 +108,8 @@ class Consumer(Section):
             raise ValueError("traced goes with a program of your own. Handlers and the pipeline always are")
         if self.movable and not self.command:
             raise ValueError("movable goes with a command. Handlers and the pipeline always are")
+        if self.busy_query and (self.handler or self.on_spark):
+            raise ValueError("busy_query goes with a command or with pods. The others report their own speed")
         return self
 
     @property
@@ -269,6 +277,11 @@ class Config(Section):
     def recording(self) -> list[str]:
         """The virtual clusters whose consumers trace through a recorder."""
         return [name for name, own in self.virtual_clusters.items() if own.consumer and own.consumer.records]
+
+    @property
+    def busy_queries(self) -> dict[str, BusyQuery]:
+        consumers = {name: own.consumer for name, own in self.virtual_clusters.items() if own.consumer}
+        return {name: own.busy_query for name, own in consumers.items() if own.busy_query}
 
     @property
     def traces_kafka(self) -> bool:

@@ -55,7 +55,7 @@ class VirtualClusterReading:
     assignor: str | None = None
     """As Kafka names it, such as `range`, `roundrobin`, `cooperative-sticky` or `uniform`."""
     protocol: str | None = None
-    """The group's: `classic`, or `consumer` for KIP-848."""
+    """The group's: `classic`, `consumer` for KIP-848, or another kind such as `streams` or `share`."""
     members: Whole | None = None
     """Of the Kafka group. A consumer with several threads is several members."""
     static_members: bool = False

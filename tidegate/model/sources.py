@@ -13,15 +13,19 @@ from tidegate.model.topics import TopicText
 DEFAULT_POOL = "default"
 
 
-class WaitQuery(Login):
+class PrometheusQuery(Login):
     url: Annotated[str, Field(pattern=r"^https?://[^/]")]
     """Prometheus, as `http://HOST:PORT`. With a user in it, `password` logs in."""
     password: Secret | None = None
     """For the URL's user."""
     query: Annotated[str, Field(min_length=1)]
-    """PromQL for the seconds that the oldest task has waited. By `connector` and `tenant`, if you like."""
     timeout: Annotated[Duration, Field(gt=0)] = 3.0
     """How long to wait for an answer."""
+
+
+class WaitQuery(PrometheusQuery):
+    query: Annotated[str, Field(min_length=1)]
+    """PromQL for the seconds that the oldest task has waited. By `connector` and `tenant`, if you like."""
 
 
 class WorkerPool(WorkerThresholds):

@@ -1,13 +1,13 @@
 from dataclasses import replace
 
 from coordinator.daemon.observe import Lags
-from coordinator.daemon.planning import Observation, plan_round, versioned
+from coordinator.daemon.planning import Observation, plan_round, reading_of, versioned
 from metrics.kafka_lag import GroupLag
 from tests.support.readings import even
 from tests.support.site import codes
 from tidegate.model.config import Config
 from tidegate.model.plan import Assignment, NodePlan, Plan, VirtualClusterPlan
-from tidegate.model.reports import DriverReport, Fleet, NodeReport, ServiceReport
+from tidegate.model.reports import DriverReport, Fleet, NodeReport, ServiceReport, WorkloadReport
 
 TOPICS = ("acme.warehouse",)
 READABLE = GroupLag(0, TOPICS, even(0, 0))
@@ -72,6 +72,21 @@ def test_a_spark_driver_stays_up_at_zero_executors():
     fleet = Fleet({"a": node(1)}, {"main": DriverReport(executors=0)})
     plan = planned(fleet, consumer={"pipeline": "x"}, settings={"min_consumers": 0})
     assert (plan.virtual_clusters["main"].consumers, plan.nodes) == (0, in_force(a=1).nodes)
+
+
+def test_under_keda_the_reading_has_both_our_size_and_the_one_applied():
+    def sizes(**consumer):
+        config = Config(
+            virtual_clusters={"main": {"max_delay": "1m", "consumer": {"deployment": "d", **consumer}}}
+        )
+        fleet = Fleet(workloads={"main": WorkloadReport(replicas=20, ready=19)})
+        seen = Observation(
+            lags=Lags(10, {"main": replace(READABLE, members=76)}), fleet=fleet, in_force=in_force(a=21)
+        )
+        own = reading_of(config, seen, config.thresholds()).virtual_clusters["main"]
+        return own.asked, own.applied, own.consumers, own.members
+
+    assert (sizes(keda=True), sizes()) == ((21, 20, 19, 76), (20, None, 19, 76))
 
 
 def test_with_no_agent_the_alert_says_what_to_do():
