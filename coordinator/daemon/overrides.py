@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 
 from tidegate.errors import FormatError, LaterFormatError
-from tidegate.model.overrides import Overrides
+from tidegate.model.overrides import Override, Overrides
 from tidegate.model.plan import Plan, Reason
 from tidegate.stores import keys
 from tidegate.stores.consul import Consul, Entry, Operation
@@ -16,11 +16,15 @@ class OverrideKeeper:
         self._consul, self._store = consul, OverrideStore(consul)
         self._known: Overrides | None = None
         self._missing = False
+        self._expired: set[Override] = set()
         self._problem: FormatError | None = None
         self._lock = threading.Lock()
 
     def current(self, in_force: Plan | None, now: float) -> Overrides:
-        return (self._known or Overrides(in_force.overrides if in_force else ())).at(now)
+        """An order that has expired stays so, even if the clock is then set back."""
+        known = self._known or Overrides(in_force.overrides if in_force else ())
+        self._expired = {each for each in known.entries if each.until <= now or each in self._expired}
+        return known.without(self._expired)
 
     @property
     def from_later_release(self) -> bool:

@@ -3,12 +3,15 @@
 import json
 import logging
 import os
+import time
+from collections.abc import Callable
+from dataclasses import replace
 from io import FileIO
 from pathlib import Path
 
 from tidegate.errors import InputError, TidegateError
 from tidegate.logs import Outage
-from tidegate.model.codec import encode
+from tidegate.model.codec import Time, adapter, encode
 from tidegate.model.reading import Reading
 
 log = logging.getLogger(__name__)
@@ -20,22 +23,21 @@ LINE_START = b'{"format":'
 class Recorder:
     """The file is opened for each line, so it can be moved away or emptied while the daemon runs."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, clock: Callable[[], float] = time.monotonic) -> None:
         self._path, self._outage = path, Outage(log, "Readings are being recorded again.")
-        self._latest = 0.0
+        self._clock, self._written_at, self._shift = clock, clock(), 0.0
         try:
             with FileIO(path, "a+") as file:
                 file.seek(0)
                 first = file.read(1)
+                self._latest = _last_time(file)
         except OSError as error:
             raise InputError(f"Cannot record to {path}: {error.strerror or error}.") from None
         if first not in b"{\0":  # a power cut can leave zeros
             raise InputError(f"{path} holds something other than readings. Give --record another file.")
 
     def append(self, reading: Reading) -> None:
-        if reading.time < self._latest:  # the clock was set back, and readers need the lines in order
-            return
-        self._latest = reading.time
+        reading = replace(reading, time=self._in_order(reading.time))
         try:
             with FileIO(self._path, "a+") as file:
                 _mend(file)
@@ -45,6 +47,16 @@ class Recorder:
             self._outage.failed(
                 TidegateError(f"Cannot record to {self._path}: {error.strerror or error}. Sizing goes on.")
             )
+
+    def _in_order(self, wall: float) -> float:
+        """After the clock is set back, recorded times run on, so that the rates between them stay true."""
+        now = self._clock()
+        if wall >= self._latest:
+            self._shift = 0.0
+        elif wall + self._shift < self._latest:
+            self._shift = self._latest + now - self._written_at - wall
+        self._latest, self._written_at = wall + self._shift, now
+        return self._latest
 
 
 def _write_whole(file: FileIO, line: bytes) -> None:
@@ -60,17 +72,33 @@ def _write_whole(file: FileIO, line: bytes) -> None:
 
 def _mend(file: FileIO) -> None:
     """Drop a last line of ours that a crash cut short. Any other last line only lacks its line end."""
-    start, tail = file.seek(0, os.SEEK_END), b""
-    while start and b"\n" not in tail:
-        length = min(start, BLOCK)
-        start = file.seek(start - length)
-        tail = file.read(length) + tail
-    if not (last := tail.rpartition(b"\n")[2]):
+    size = file.seek(0, os.SEEK_END)
+    if not (last := _line_before(file, size)):
         return
     if LINE_START.startswith(last.rstrip(b"\0")[: len(LINE_START)]) and not _is_json(last):
-        file.truncate(start + len(tail) - len(last))
+        file.truncate(size - len(last))
     else:
         file.write(b"\n")
+
+
+def _line_before(file: FileIO, position: int) -> bytes:
+    """What lies between that position and the line end before it."""
+    blocks: list[bytes] = []
+    while position and not (blocks and b"\n" in blocks[-1]):
+        length = min(position, BLOCK)
+        position = file.seek(position - length)
+        blocks.append(file.read(length))
+    return b"".join(reversed(blocks)).rpartition(b"\n")[2]
+
+
+def _last_time(file: FileIO) -> float:
+    """Of the last line that has its end, or 0."""
+    size = file.seek(0, os.SEEK_END)
+    line_end = max(size - len(_line_before(file, size)) - 1, 0)
+    try:
+        return float(adapter(Time).validate_python(json.loads(_line_before(file, line_end))["time"]))
+    except (ValueError, KeyError, TypeError):
+        return 0.0
 
 
 def _is_json(text: bytes) -> bool:

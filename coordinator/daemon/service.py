@@ -1,14 +1,11 @@
-"""`tidegate run`: the timers and the HTTP server around the control loop."""
+"""`tidegate run`: the timer and the HTTP server around the control loop."""
 
 import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
-
-from apscheduler.schedulers.background import BackgroundScheduler
 
 from coordinator.daemon.exporting import exporting
 from coordinator.daemon.recording import Recorder
@@ -29,7 +26,8 @@ log = logging.getLogger(__name__)
 def patience(config: Config) -> float:
     """Longer than a round can take when every call in it times out, since a restart would not cure that."""
     outside = 4 * len(config.pools) * config.aws.timeout + 4 * config.kubernetes.timeout
-    return 3 * config.daemon.interval + 6 * config.kafka.timeout + 6 * config.consul.timeout + outside
+    outside += max((query.timeout for query in config.busy_queries.values()), default=0.0)
+    return 3 * config.daemon.interval + 8 * config.kafka.timeout + 6 * config.consul.timeout + outside
 
 
 class Loop:
@@ -52,9 +50,16 @@ class Loop:
         """Ask for a round. Requests made during a round add up to one more, so rounds never overlap."""
         self._due.set()
 
-    def run(self, stop: threading.Event) -> None:
-        while self._due.wait() and not stop.is_set():
+    def run(self, interval: float, stop: threading.Event) -> None:
+        """Paced by the monotonic clock: a timer on the wall clock stands still after that is set back."""
+        next_round = self._clock()
+        while True:
+            self._due.wait(max(next_round - self._clock(), 0))
             self._due.clear()
+            if stop.is_set():
+                return
+            if (late := self._clock() - next_round) >= 0:  # rounds that were missed are not made up for
+                next_round += (late // interval + 1) * interval
             self.turn()
 
     def turn(self) -> None:
@@ -87,8 +92,6 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
     )
     timeline = Timeline(config.daemon.interval)
     loop = Loop(rounds, exposition, timeline, patience(config))
-    timer = BackgroundScheduler(timezone=UTC, job_defaults={"coalesce": True, "misfire_grace_time": None})
-    timer.add_job(loop.run_soon, "interval", seconds=config.daemon.interval, next_run_time=datetime.now(UTC))
     backend = Backend(installation, exposition, timeline, lambda: rounds.status, loop.health, loop.readiness)
     with (
         closing(backend),
@@ -96,14 +99,14 @@ def running_daemon(installation: Installation, *, dry_run: bool, record: Path | 
         serving(create_app(backend, keyring), config.daemon) as url,
     ):
         log.info("Serving the console, /metrics, /healthz and /readyz on %s", url)
-        timer.start()
         try:
             # Not joined: a round that is waiting for a frozen server must not hold up a shutdown.
-            threading.Thread(target=loop.run, args=(stop,), name="rounds", daemon=True).start()
+            threading.Thread(
+                target=loop.run, args=(config.daemon.interval, stop), name="rounds", daemon=True
+            ).start()
             rounds.start(stop, loop.run_soon)
             yield url
         finally:
             stop.set()
-            timer.shutdown()
             loop.run_soon()
             rounds.close()

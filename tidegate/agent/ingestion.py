@@ -1,6 +1,5 @@
 """The agent's side of a node's ingestion workers. They talk through three files."""
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -54,6 +53,7 @@ class Ingestion:
     ) -> None:
         config, self._files, self._share = installation.config, IngestionFiles(folder), -1.0
         self._has_work, self._started = bool(config.sources and not config.node.spark_worker), 0.0
+        self._stamp, self._reported = 0, 0.0
         longest_page = max((each.timeout for each in config.sources.values()), default=0.0)
         arguments = ["tidegate.workers", str(folder)]
         self._child = Child(
@@ -89,7 +89,10 @@ class Ingestion:
             return None
         self._started = self._started or now
         with suppress(OSError, FormatError):
-            if time.time() - self._files.report.stat().st_mtime < SILENT_SECONDS:
+            # Only whether the file's time has changed counts, since the wall clock can step.
+            if (stamp := self._files.report.stat().st_mtime_ns) != self._stamp:
+                self._stamp, self._reported = stamp, now
+            if now - self._reported < SILENT_SECONDS:
                 return decode(IngestionReport, self._files.report.read_bytes(), "")
         silent = now - self._started > SILENT_SECONDS
         return IngestionReport(

@@ -5,12 +5,16 @@ import random
 import pytest
 
 from coordinator.daemon.observe import Lags
+from coordinator.daemon.overrides import OverrideKeeper
 from coordinator.daemon.planning import Inputs, Observation, plan_again, plan_round, revised
 from metrics.kafka_lag import GroupLag
 from tests.support.readings import even
 from tidegate.model.config import Config
+from tidegate.model.connections import ConsulSettings
 from tidegate.model.overrides import EVERYTHING, Override, Overrides
+from tidegate.model.plan import Plan
 from tidegate.model.reports import Fleet, NodeReport, ServiceReport, WorkloadReport
+from tidegate.stores.consul import Consul
 
 SPEED, INTERVAL = 100, 5
 KINDS = {
@@ -122,6 +126,13 @@ def test_an_edit_is_decided_from_the_size_in_force():
     region.resume()
     own = region.decision.plan.virtual_clusters["main"]
     assert own.consumers == 9 or own.last_resize.before == 9
+
+
+def test_an_expired_pin_does_not_come_back_when_the_clock_is_set_back():
+    keeper = OverrideKeeper(Consul(ConsulSettings()))  # which is never asked
+    pin = Override(kind="pin", subject="main", consumers=9, until=1000)
+    in_force = Plan(time=0, overrides=(pin,))
+    assert [keeper.current(in_force, now).entries for now in (999, 1001, 401)] == [(pin,), (), ()]
 
 
 @pytest.mark.parametrize("seed", range(12))

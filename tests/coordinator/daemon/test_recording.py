@@ -5,7 +5,7 @@ import pytest
 
 from coordinator.daemon.recording import Recorder
 from coordinator.readings_file import read_readings
-from tests.support.waiting import wait_for
+from tests.support.waiting import Clock, wait_for
 from tidegate.errors import InputError
 from tidegate.model.codec import encode
 from tidegate.model.reading import PartitionReading, Reading, VirtualClusterReading
@@ -58,11 +58,23 @@ def test_a_failure_is_logged_once_and_recording_resumes(tmp_path, caplog):
     assert recorded(folder / "r.jsonl") == [reading(3)]
 
 
-def test_a_clock_that_is_set_back_leaves_the_lines_in_order(tmp_path):
-    recorder = Recorder(path := tmp_path / "r.jsonl")
-    for second in (5, 2, 6):
+def test_after_the_clock_is_set_back_every_reading_is_recorded_at_its_true_distance(tmp_path):
+    recorder = Recorder(path := tmp_path / "r.jsonl", clock := Clock())
+    for second in (1000, 405, 410, 1015):  # at last it is put right
+        clock.now += 5
         recorder.append(reading(second))
-    assert recorded(path) == [reading(5), reading(6)]
+    assert [(each.time - 1e9, each.virtual_clusters) for each in recorded(path)] == [
+        (1000 + 5 * number, reading(second).virtual_clusters)
+        for number, second in enumerate((1000, 405, 410, 1015))
+    ]
+
+
+def test_a_restart_on_a_clock_that_was_set_back_leaves_the_lines_in_order(tmp_path):
+    Recorder(path := tmp_path / "r.jsonl").append(reading(1000, partitions=3000))
+    recorder = Recorder(path, clock := Clock())
+    clock.now = 2
+    recorder.append(reading(400))
+    assert [each.time - 1e9 for each in recorded(path)] == [1000, 1002]
 
 
 def test_a_file_that_cannot_be_used_is_refused_at_the_start(tmp_path):
