@@ -1,1 +1,1 @@
-"""The parts of the `live_sizing` benchmark."""
+"""A handler that logs how long each event waited, for benchmarks on real Kafka."""
