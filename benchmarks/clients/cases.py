@@ -39,8 +39,8 @@ class Case:
     """In consumers that are always busy."""
     shape: Mapping[float, float]
     startup: int
-    """With `pause`, what these clients take, in seconds. Only the simulator is told."""
     pause: int
+    """Seconds, as measured on these clients. A new one works after both. Only the simulator is told them."""
 
     @property
     def thresholds(self) -> dict[str, object]:
@@ -62,7 +62,7 @@ class Case:
 
 
 CASES = (
-    Case(name="skewed", max_delay=30, partitions=8, zipf_keys=1000, peak=3.5, shape=WAVE, startup=3, pause=2),
+    Case(name="skewed", max_delay=30, partitions=8, zipf_keys=1000, peak=3.5, shape=WAVE, startup=2, pause=1),
     Case(
         name="topics",
         client="Java",
@@ -71,11 +71,11 @@ CASES = (
         partitions=6,
         peak=4.5,
         shape=WAVE,
-        startup=5,
-        pause=2,
+        startup=4,
+        pause=1,
     ),
-    Case(name="kip848", assignor="uniform", max_delay=30, partitions=24, shape=WAVE, startup=5, pause=2),
-    Case(name="static", static=True, max_delay=90, shape=WAVE, startup=3, pause=2),
+    Case(name="kip848", assignor="uniform", max_delay=30, partitions=24, shape=WAVE, startup=3, pause=3),
+    Case(name="static", static=True, max_delay=90, shape=WAVE, startup=2, pause=1),
     Case(
         name="slow-start",
         assignor="cooperative-sticky",
@@ -83,7 +83,7 @@ CASES = (
         partitions=24,
         warm_up=20,
         shape=WAVE,
-        startup=23,
+        startup=22,
         pause=3,
     ),
     Case(
@@ -96,5 +96,5 @@ CASES = (
         startup=5,
         pause=3,
     ),
-    Case(name="zero", min_consumers=0, max_delay=45, peak=3.5, shape=BURSTS, startup=3, pause=2),
+    Case(name="zero", min_consumers=0, max_delay=45, peak=3.5, shape=BURSTS, startup=1, pause=1),
 )

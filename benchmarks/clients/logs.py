@@ -10,7 +10,7 @@ import numpy as np
 
 from coordinator.simulator.load import Floats
 
-BACKLOG_SECONDS = 1.0  # an event that is this old was there to be fetched
+BACKLOG_SECONDS = 5.0  # a shorter wait can be a stall of the machine, which consumers make up for
 
 
 class Line(NamedTuple):

@@ -1,5 +1,6 @@
 """The tables to study a run by, and the figures that it is judged by."""
 
+import math
 from collections.abc import Iterator, Sequence
 from statistics import median
 from typing import NamedTuple
@@ -22,7 +23,7 @@ class Outcome(NamedTuple):
 
     @property
     def cost_error(self) -> float:
-        return abs(self.predicted.cost / self.measured.cost - 1) if self.measured.cost else float("inf")
+        return abs(self.predicted.cost / self.measured.cost - 1) if self.measured.cost else math.inf
 
 
 class Comparison(NamedTuple):
@@ -63,9 +64,9 @@ def print_results(comparisons: Sequence[Comparison]) -> None:
     rows = [
         [
             *(comparison.case.name, name, f"{real.cost:.3f}", f"{simulated.cost:.3f}"),
-            *(f"{real.late:.2%}", f"{simulated.late:.2%}", f"{real.p99:.1f}s", f"{real.worst:.1f}s"),
+            *(f"{real.late:.2%}", f"{simulated.late:.2%}", _delay(real.p99), _delay(real.worst)),
             f"{real.speed:.2f}" if real.speed else "-",
-            _spread(real.startups, comparison.case.startup),
+            _spread(real.startups, comparison.case.startup + comparison.case.pause),
             _spread(real.pauses, comparison.case.pause),
         ]
         for comparison in comparisons
@@ -90,6 +91,10 @@ def figures(comparison: Comparison) -> Iterator[Figure]:
     if not comparison.case.min_consumers:
         short = [max(MIN_WAKES - wakes(side.sizes), 0) for side in (ours, theirs)]
         yield Figure(f"{name}: wakes short of {MIN_WAKES}", short[0], "the KEDA rule", short[1], 1, str)
+
+
+def _delay(seconds: float) -> str:
+    return f"{seconds:.1f}s" if math.isfinite(seconds) else "unhandled"
 
 
 def _spread(seconds: Sequence[float], assumed: int) -> str:

@@ -34,7 +34,7 @@ def test_an_event_counts_when_first_handled_and_one_never_handled_waits_for_ever
 
 
 def test_start_up_pause_and_speed_come_from_the_logs(tmp_path):
-    first = "1 started\n2 assigned a-0 a-1\n8 handled a-0 0 3\n8.5 handled a-0 1 3\n20 handled a-0 2 19\n"
+    first = "1 started\n2 assigned a-0 a-1\n9 handled a-0 0 3\n9.5 handled a-0 1 3\n20 handled a-0 2 19\n"
     found = written(tmp_path, first + "23 revoked a-1\n", "21 started\n22 assigned\n26 assigned a-1\n")
     assert sorted(logs.startups(found, [(0, 1), (20, 2), (30, 3)])) == [2, 6]
     assert logs.pauses(found) == [3]
