@@ -10,8 +10,8 @@ from coordinator.simulator.partitioned.arrivals import Ints
 from tidegate.model.assignment import BY_LOAD, assign_by_load
 
 RANGE, ROUND_ROBIN, COOPERATIVE_STICKY = "range", "roundrobin", "cooperative-sticky"
-COOPERATIVE = (COOPERATIVE_STICKY, "uniform")
-ASSIGNORS = (RANGE, ROUND_ROBIN, "sticky", *COOPERATIVE, BY_LOAD)
+COOPERATIVE = (COOPERATIVE_STICKY, "uniform", BY_LOAD)
+ASSIGNORS = (RANGE, ROUND_ROBIN, "sticky", *COOPERATIVE)
 NOBODY = -1
 
 

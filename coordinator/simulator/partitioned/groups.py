@@ -15,8 +15,10 @@ from coordinator.simulator.partitioned.arrivals import Ints
 from coordinator.simulator.partitioned.assignors import assign
 from coordinator.simulator.partitioned.setup import Setup
 from coordinator.simulator.partitioned.sharing import left_waiting
+from tidegate.model.assignment import BACKLOG_SECONDS, BY_LOAD
 
-LOAD_WINDOW = 60  # seconds over which assigning by load measures arrivals, and means to clear a backlog
+LOAD_WINDOW = 60  # seconds over which assigning by load measures arrivals, and between its reviews
+BEHIND = 2  # seconds of work waiting at a member, beyond which a review assigns again
 
 
 class Groups:
@@ -32,6 +34,7 @@ class Groups:
         self._next_rebalance = np.full(len(sizes), math.inf)
         self._stopped_until = np.where(sizes[:, None] > 0, np.zeros(self.lag.shape), math.inf)
         self._first_member = np.arange(len(sizes))[:, None] * self.lag.shape[1]
+        self._review_at = LOAD_WINDOW if self._world.assignor == BY_LOAD else math.inf
         self._assign(np.arange(len(sizes)))
         self._look_ahead()
 
@@ -53,6 +56,8 @@ class Groups:
 
         Those due within `early` seconds join now, for a caller that takes no short steps.
         """
+        if self._review_at <= self.now:
+            self._review()
         if self._soonest > self.now + early:
             return None
         rows = (self._next_rebalance <= self.now + early).nonzero()[0]
@@ -97,10 +102,19 @@ class Groups:
         lag: Floats = waiting - offered + left.reshape(waiting.shape)
         return lag
 
+    def _review(self) -> None:
+        """Handlers also rebalance when a member is behind. The rule moves nothing unless that helps."""
+        waiting = np.bincount(self._members, self.lag.ravel(), self.lag.size).reshape(self.lag.shape)
+        behind = (waiting > BEHIND * self._setup.rate).any(axis=1)
+        self._next_rebalance[behind & (self._settled_at + LOAD_WINDOW / 4 <= self.now)] = self.now
+        self._review_at = self.now + LOAD_WINDOW
+        self._look_ahead()
+
     def _assign(self, rows: Ints) -> None:
         # A group that runs at the start has seen its load before, and the first minute stands for that.
         last = min(max(self.now, LOAD_WINDOW), self._arrivals.seconds)
-        loads = self._arrivals.at(last) - self._arrivals.at(last - LOAD_WINDOW) + self.lag[rows]
+        rates = (self._arrivals.at(last) - self._arrivals.at(last - LOAD_WINDOW)) / LOAD_WINDOW
+        loads = rates + self.lag[rows] / BACKLOG_SECONDS
         members = np.maximum(self.working[rows], 1)
         self.owners[rows] = assign(
             self._world.assignor, self._arrivals.topic_sizes, self.owners[rows], members, loads

@@ -16,9 +16,11 @@ PASSES = 6
 CANDIDATES = 512  # in each pass
 PARENTS = 4
 FINALISTS = 12
-PARTITIONED_CANDIDATES = 128  # each costs as much as its partitions do
+OFFSPRING = 128  # in each pass, on partitions
+CHANGES = 2  # settings, on average
 LATE_SHARES = (2, 1, 0.5, 0.2, 0)  # of the goal
-FINALISTS_PER_SHARE = 3
+PLACES = (0, 1, 3, 8)  # by cost. Next neighbours tend to fail alike, so some are passed over.
+SAFER_PLACES = (16, 32, 64, 128, 256)
 
 Point = tuple[float, ...]
 
@@ -42,23 +44,23 @@ def finalists(peer: str, pinned: Settings, scenario: Scenario, name: str, show: 
     """A random sample, then passes over the neighbours of the best so far. The most promising comes first."""
     axes = choices(peer, scenario, name) | {key: [value] for key, value in pinned.items()}
     values, goal = list(axes.values()), scenario.world.late_goal(scenario.max_delay(name))
-    estimate, at_once = batch.estimate, CANDIDATES
-    if name in scenario.setups:
-        estimate, at_once = partitioned.estimate, PARTITIONED_CANDIDATES
+    estimate, neighbours, passes, at_once = batch.estimate, _neighbours, PASSES, CANDIDATES
+    if name in scenario.setups:  # a candidate costs as much as its partitions do, so fewer must go further
+        estimate, neighbours, passes, at_once = partitioned.estimate, _offspring, len(axes) + 2, OFFSPRING
     chance, lates = random.Random(0), dict[Point, float]()
     losses: dict[Point, tuple[float, float]] = {}
     points = [tuple(chance.choice(axis) for axis in values) for _ in range(CANDIDATES)]
-    for number in range(PASSES):
+    for number in range(passes):
         if fresh := [point for point in dict.fromkeys(points) if point not in losses][:at_once]:
             candidates = [dict(zip(axes, point, strict=True)) for point in fresh]
-            found = estimate(peer, candidates, scenario, name, part_of(show, number, PASSES))
+            found = estimate(peer, candidates, scenario, name, part_of(show, number, passes))
             for point, paid, late, resizes in zip(fresh, *found, strict=True):
                 losses[point] = (shortfall(late, goal, resizes), paid)
                 lates[point] = late if resizes <= MOST_RESIZES_PER_HOUR else math.inf
         # Settings that behave alike would crowd out all others, so one stands for them.
         by_loss = {loss: point for point, loss in losses.items()}
         best = [by_loss[loss] for loss in sorted(by_loss)[: max(FINALISTS, PARENTS)]]
-        points = _neighbours(best, values, chance)
+        points = neighbours(best, values, chance)
     if name in scenario.setups:
         best = _by_cost(losses, lates, goal) or best[:1]
     return [dict(zip(axes, point, strict=True)) for point in best]
@@ -70,8 +72,27 @@ def _by_cost(
     """On partitions the estimates are rough, so these go from a little too late to ever safer."""
     ordered = sorted(losses, key=lambda point: losses[point][1])
     within = [[point for point in ordered if lates[point] <= goal * share] for share in LATE_SHARES]
-    chosen = {point for points in within for point in points[:FINALISTS_PER_SHARE]}
+    chosen = {points[place] for points in within for place in PLACES if place < len(points)}
+    chosen |= {within[-1][place] for place in SAFER_PLACES if place < len(within[-1])}
     return [point for point in ordered if point in chosen]
+
+
+def _offspring(best: Sequence[Point], axes: Sequence[Sequence[float]], chance: random.Random) -> list[Point]:
+    """Mixtures of two good points, with a setting or two changed, mostly to the next value."""
+
+    def varied(value: float, axis: Sequence[float]) -> float:
+        if chance.random() > CHANGES / len(axes):
+            return value
+        index = axis.index(value)
+        return chance.choice(axis if chance.random() < 0.4 else axis[max(index - 1, 0) : index + 2])
+
+    return [
+        tuple(
+            varied(chance.choice(pair), axis)
+            for *pair, axis in zip(*chance.choices(best, k=2), axes, strict=True)
+        )
+        for _ in range(8 * OFFSPRING)
+    ]
 
 
 def _neighbours(best: Sequence[Point], axes: Sequence[Sequence[float]], chance: random.Random) -> list[Point]:

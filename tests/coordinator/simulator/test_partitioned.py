@@ -109,6 +109,17 @@ def test_a_rebalance_comes_after_the_start_up_and_stops_all_or_what_moves(world,
     assert not plant.lag.any()
 
 
+@pytest.mark.parametrize(("assignor", "keeps_up"), [(STICKY, False), (BY_LOAD, True)])
+def test_by_load_relieves_a_member_that_falls_behind_without_a_resize(assignor, keeps_up):
+    rates = np.array([[1, 1, 1, 1]] * 2 + [[7, 1, 7, 1]] * 8)
+    totals = np.vstack([np.zeros(4), np.cumsum(rates * 60, axis=0)])
+    arrivals = Arrivals([("t", number) for number in range(4)], totals, 60, np.zeros(4))
+    world = World(assignor=assignor, first_owners=(0, 1, 0, 1))
+    plant = PartitionedPlant(set_up("main", arrivals, world, 10, 60), 2)
+    plant.advance(600)
+    assert (plant.lag.sum() == 0) == keeps_up
+
+
 def test_consumers_that_are_still_starting_are_removed_first():
     plant = plant_for([1] * 6, 2)
     plant.resize(5)
