@@ -76,6 +76,9 @@ Topics = Annotated[
     list[str] | None,
     _option("--topic", "NAME", "A topic, or a pattern such as 'orders.*'. Can be repeated."),
 ]
+Group = Annotated[
+    str | None, _option("--group", "NAME", "With --kafka: take the assignor from this consumer group.")
+]
 Properties = Annotated[
     Path | None, _option("--properties", "FILE", "A Kafka client.properties, for TLS and logins.")
 ]

@@ -40,7 +40,12 @@ def read_inputs(source: TraceSource, config: Config | None, changes: Mapping[str
     trace = read_trace(source)
     said = describe(trace)
     notes = [said, *(note for note in trace.notes if note not in said)]
-    return Inputs(config, loads_for(config, trace), float(trace.start), notes, trace=trace)
+    loads, traits = loads_for(config, trace), Traits()
+    if trace.assignor:
+        traits["assignor"] = trace.assignor
+    if trace.protocol:
+        traits["protocol"] = trace.protocol
+    return Inputs(config, loads, float(trace.start), notes, trace=trace, traits=dict.fromkeys(loads, traits))
 
 
 def _from_recording(

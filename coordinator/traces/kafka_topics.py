@@ -1,4 +1,4 @@
-"""A load trace from the timestamps in Kafka. It only looks up offsets: no payloads, and no group."""
+"""A load trace from the timestamps in Kafka. It reads no payloads, and joins no group."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -17,6 +17,7 @@ from coordinator.views.text import progress
 from tidegate.errors import InputError, ServiceError, likely_fix
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin, Partition, Topic
+from tidegate.kafka.groups import Group
 from tidegate.model.connections import KafkaSettings
 
 USUAL_STEPS = 2_100
@@ -48,11 +49,17 @@ def kafka_access(brokers: str | None, properties: Path | None) -> KafkaAccess:
 
 
 def read_kafka(
-    access: KafkaAccess, patterns: Sequence[str], since: float, until: float, step: int | None
+    access: KafkaAccess,
+    patterns: Sequence[str],
+    since: float,
+    until: float,
+    step: int | None,
+    group: str | None = None,
 ) -> LoadTrace:
     name = f"Kafka at {access.address}"
     with _Timeline(access) as kafka, progress(f"Reading {name}") as report:
         topics = _matching(kafka.topics(), patterns, name)
+        described = _describe(kafka, group, name) if group else Group()
         spans = kafka.spans(topics)
         partitions = [(topic, number) for topic, found in topics.items() for number in found.leaders]
         if unread := [partition for partition in partitions if partition not in spans]:
@@ -65,6 +72,8 @@ def read_kafka(
                 "Give an earlier --since."
             )
         notes = ["Counted offsets, so transaction markers and compacted events count too."]
+        if group and not described.assignor:
+            notes.append(f"Kafka names no assignor for the group '{group}'. It does only while members run.")
         # Quiet time is load too, but only if the log shows that it reaches back that far.
         reaches_back = any(offset > spans[each][0] for each, (offset, _) in found.items())
         start = math.floor(since if reaches_back else earliest)
@@ -90,7 +99,15 @@ def read_kafka(
         topic: np.array([totals[topic, number] for number in sorted(found.leaders)], float)
         for topic, found in topics.items()
     }
-    return LoadTrace(float(start), step, series, rows, tuple(notes), by_partition)
+    return LoadTrace(
+        float(start), step, series, rows, tuple(notes), by_partition, described.assignor, described.protocol
+    )
+
+
+def _describe(kafka: KafkaAdmin, group: str, name: str) -> Group:
+    if group not in (known := kafka.group_names()):
+        raise InputError(f"--group: {name} has no consumer group '{group}'. {likely_fix(group, known)}")
+    return kafka.groups([group])[group]
 
 
 def _matching(topics: Mapping[str, Topic], patterns: Sequence[str], name: str) -> dict[str, Topic]:

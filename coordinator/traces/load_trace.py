@@ -23,6 +23,9 @@ class LoadTrace:
     """Sentences on how the input was understood."""
     partitions: dict[str, NDArray[np.float64]] = field(default_factory=dict)
     """Where a series is a topic: the events of each of its partitions, over the whole trace."""
+    assignor: str | None = None
+    protocol: str | None = None
+    """Of the consumer group, if one was named and Kafka says."""
 
     @property
     def seconds(self) -> int:

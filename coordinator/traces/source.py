@@ -24,7 +24,7 @@ _ONLY_FOR = {
     **dict.fromkeys(("time_column", "value_column", "decimal"), (_FILE,)),
     **dict.fromkeys(("values", "gaps"), (_FILE, _PROMETHEUS)),
     "query": (_PROMETHEUS,),
-    "topics": (_KAFKA,),
+    **dict.fromkeys(("topics", "group"), (_KAFKA,)),
 }
 
 
@@ -44,6 +44,7 @@ class TraceSource:
     query: str | None = None
     kafka: str | None = None
     topics: tuple[str, ...] = ()
+    group: str | None = None
     properties: Path | None = None
     since: str | None = None
     until: str | None = None
@@ -141,6 +142,5 @@ def _read_service(source: TraceSource, choices: Choices, now: float) -> LoadTrac
         return read_prometheus(source.prometheus, source.query or "", since, until, choices)
     from coordinator.traces.kafka_topics import kafka_access, read_kafka
 
-    return read_kafka(
-        kafka_access(source.kafka, source.properties), source.topics, since, until, choices.step
-    )
+    access = kafka_access(source.kafka, source.properties)
+    return read_kafka(access, source.topics, since, until, choices.step, source.group)

@@ -99,6 +99,7 @@ def test_the_report_escapes_text_and_can_plot_no_load(tmp_path):
         ("--partitions 4 --speed-spread 100%", "at most 90%"),
         ("--partitions 4 --one-queue", "does not go with --partitions"),
         ("--partitions 4 --topic-per-tenant --tenant-column none", "needs a trace with tenants"),
+        ("--group web", "--group is only for --kafka"),
         ("--first-size -1", "--first-size must be"),
         ("--price -1", "--price must be"),
         ("--scale 0", "--scale must be"),
