@@ -33,9 +33,12 @@ test-spanner: $(INSTALLED)
 drill: $(INSTALLED)
 	$(BIN)/python -m benchmarks.drill --seed $(SEED)
 
+# `simulation` is the name that `sizing` was released under.
+BENCH = $(patsubst simulation,sizing,$(NAME))
+
 bench: $(INSTALLED)
-	@test -f "benchmarks/$(NAME).py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|simulation|live_sizing|soak" >&2; exit 2; }
-	$(BIN)/python -m benchmarks.$(NAME)
+	@test -f "benchmarks/$(BENCH).py" -o -f "benchmarks/$(BENCH)/__main__.py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|sizing|clients|assignment|soak (sizing also takes TRACES=folder)" >&2; exit 2; }
+	$(BIN)/python -m benchmarks.$(BENCH) $(if $(TRACES),--traces "$(TRACES)")
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

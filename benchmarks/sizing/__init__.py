@@ -1,0 +1,1 @@
+"""The sizing rules in simulation: beside tuned baselines, and the tool that fits their constants."""

@@ -1,0 +1,25 @@
+"""The rules must not get dearer or later on groups with partitions. After a gain, record the new figures."""
+
+import pytest
+
+from benchmarks.sizing.cases import GROUPS, Case
+from benchmarks.sizing.loads import seeded
+
+RECORDED = {  # load and group: cost, and late share
+    ("match", "range"): (1.335, 0.0599),
+    ("noisy", "small"): (1.307, 0.0008),
+    ("campaigns", "tenants"): (1.761, 0.0280),
+    ("daily", "slow-start"): (1.640, 0.0000),
+    ("match", "rare-commits"): (1.301, 0.1340),
+}
+COST_TOLERANCE, LATE_TOLERANCE = 0.01, 0.0002
+
+
+@pytest.mark.parametrize(("load", "group"), RECORDED)
+def test_cost_and_lateness_are_no_worse_than_recorded(load, group):
+    [setting] = [setting for setting in GROUPS if setting.name == group]
+    found, (cost, late) = Case(seeded(load, hours=2, seed=0), setting).run(), RECORDED[load, group]
+    row = f'("{load}", "{group}"): ({found.cost:.3f}, {found.late:.4f}),'
+    print(row)  # `pytest -s` gives the new table
+    assert found.cost <= cost * (1 + COST_TOLERANCE), row
+    assert found.late <= late + LATE_TOLERANCE, row
