@@ -1,5 +1,6 @@
 """Groups of each kind on real Kafka, from the broker through to the reading."""
 
+import logging
 from collections import defaultdict
 from contextlib import closing
 
@@ -13,6 +14,7 @@ from coordinator.daemon.planning import Observation, reading_of
 from coordinator.daemon.recording import Recorder
 from coordinator.readings_file import read_readings
 from coordinator.sandbox.kafka import kafka_command
+from metrics.kafka_lag import read_lag
 from tests.support.members import Members
 from tests.support.waiting import wait_for
 from tidegate.installation import Installation
@@ -136,6 +138,26 @@ def test_an_open_transaction_shows_as_a_stable_end(site, topic, read):
     assert [(each.stable_end, each.end) for each in read().partitions[:2]] == [(None, 2), (2, 3)]
     producer.commit_transaction(60)
     wait_for(lambda: (each := read().partitions[1]).end == 4 and each.stable_end is None)
+
+
+def test_more_partitions_take_no_more_requests(site, topic, members, read, caplog):
+    def requests(partitions):
+        members.wait_until(lambda: (seen := shared_by(1, read)) and len(seen.partitions) == partitions)
+        caplog.clear()
+        with caplog.at_level(logging.DEBUG, "kafka.protocol.parser"):
+            read_lag(site.admin, config)
+        # The client also refreshes its metadata on a timer.
+        return sum("Sending request" in each and "MetadataRequest" not in each for each in caplog.messages)
+
+    config = Installation.find(site.config_file, site.home).config
+    site.send(topic, range(4))
+    member = members.add([topic], group_protocol="consumer", enable_auto_commit=False)
+    site.admin.commits([site.group])  # finds the coordinator
+    few = requests(4)
+    site.admin.create_topics({(wide := f"{site.id}.acme.wide"): 40})
+    site.send(wide, range(40), partitions=40)
+    member.subscribe([topic, wide])
+    assert 0 < requests(44) <= few
 
 
 def test_a_recording_holds_what_is_known_of_the_group(tmp_path, topic, members, read):

@@ -7,11 +7,13 @@ import pytest
 
 from coordinator.daemon.joining import SETTLED_AFTER, follow_joins
 from coordinator.daemon.observe import Lags
-from coordinator.daemon.planning import Observation, reading_of
+from coordinator.daemon.planning import Observation, plan_round, reading_of
+from coordinator.nodes.removals import SURPLUS
 from metrics.kafka_lag import GroupLag
 from tests.support.readings import partitions
 from tests.support.waiting import wait_for
 from tidegate.model.config import Config
+from tidegate.model.plan import Assignment, NodePlan, Plan, PoolNode, PoolPlan, Reason, VirtualClusterPlan
 from tidegate.model.reports import Fleet, NodeReport, ServiceReport
 
 KNOWN = GroupLag(0, ("acme.warehouse",), partitions((0, 5, 9)), protocol="classic")
@@ -68,6 +70,24 @@ def test_a_group_with_no_members(lag, counted):
 
 def test_a_handler_says_itself_when_it_is_ready():
     assert running((2, 0), consumer={"handler": "a:b"}) == [2]
+
+
+@pytest.mark.parametrize(("members", "kept"), [(1, True), (2, False)])
+def test_a_command_on_a_surplus_node_works_on_until_its_replacement_has_joined(members, kept):
+    own = {"max_delay": "1m", "tenants": ["acme"], "consumer": {"command": "true"}}
+    config, share = Config(virtual_clusters={"main": own}), {"main": Assignment(1, KNOWN.topics)}
+    report = NodeReport(units=1, serves={"main": 1}, virtual_clusters={"main": ServiceReport(running=1)})
+    leaving = PoolNode(stage="draining", since=0, units=1, price=1, name="old", cause=Reason(SURPLUS, ""))
+    in_force = Plan(
+        time=0,
+        virtual_clusters={"main": VirtualClusterPlan(consumers=1, max_delay=60)},
+        nodes={"old": NodePlan(share, drain=True), "new": NodePlan(share)},
+        pools={"p": PoolPlan(nodes={"i-1": leaving})},
+    )
+    lags = Lags(5, {"main": replace(KNOWN, members=members)})
+    seen = Observation(lags=lags, fleet=Fleet({"old": report, "new": report}), in_force=in_force)
+    plan = plan_round(config, seen, config.thresholds(), {}).plan
+    assert plan.nodes["old"].virtual_clusters == (share if kept else {})
 
 
 # Each waits for a file, as a stand-in for a slow start.
