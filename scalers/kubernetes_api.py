@@ -116,9 +116,12 @@ class Kubernetes:
 
 def _report(workload: dict[str, Any], autoscaler: str | None) -> WorkloadReport:
     status = workload.get("status", {})
+    up_to_date = status.get("observedGeneration") == workload["metadata"].get("generation")
     return WorkloadReport(
         replicas=workload["spec"]["replicas"],
         ready=status.get("readyReplicas", 0),
         rolling_out=status.get("updatedReplicas", 0) < status.get("replicas", 0),
         autoscaler=autoscaler,
+        pods=status.get("replicas", 0) if up_to_date else None,
+        first_ordinal=workload["spec"].get("ordinals", {}).get("start", 0),
     )

@@ -21,6 +21,7 @@ from coordinator.daemon.overrides import OverrideKeeper
 from coordinator.daemon.places import PlaceKeeper
 from coordinator.daemon.plan_store import PlanStore, StoredPlan, stored_values
 from coordinator.daemon.planning import Inputs, Observation, plan_again, plan_round, revised, versioned
+from coordinator.daemon.static_members import StaticMemberRemover
 from coordinator.daemon.thresholds import ThresholdKeeper
 from coordinator.sizing.decide import Decision
 from coordinator.sizing.memory import Memory
@@ -54,6 +55,7 @@ class Leading:
         self._waits, self._sources = WaitMonitor(installation), SourceKeeper(installation)
         self._places = PlaceKeeper(self._kafka.admin, election.lease.held)
         self._mover = Mover(config, self._kafka.admin, election.lease.held)
+        self._static_members = StaticMemberRemover(config, self._kafka.admin, election.lease.held)
         self._plans, self._learned, self._history = PlanStore(consul), LearnedStore(consul), History(consul)
         self._ledger = LedgerWatch(installation)
         self._deciding, self._resizing = threading.Lock(), threading.Lock()
@@ -113,6 +115,7 @@ class Leading:
             plan = self._publish(inputs, decision)
         if plan:
             self._resize_workloads()
+            self._static_members.remove_ended(plan, fleet.workloads, lags.groups)
             self._outside.change_pools(plan, fleet)
             self._tidy_up(lags.time)
         return seen

@@ -10,6 +10,7 @@ shift 2
 set -- "$@" --add --resource-pattern-type prefixed
 
 # Read includes Describe. The daemon needs it to commit: that keeps an idle group's place, and moves a tenant.
+# It also lets the daemon remove the static member of a pod that has ended.
 kafka-acls.sh "$@" --allow-principal User:tidegate-daemon --allow-principal User:tidegate-agent \
     --topic "$topics" --operation Read --operation DescribeConfigs
 kafka-acls.sh "$@" --allow-principal User:tidegate-daemon --allow-principal User:tidegate-agent \

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from kafka import IsolationLevel, KafkaAdminClient, OffsetAndMetadata, OffsetSpec, TopicPartition
 from kafka import errors as kafka_errors
-from kafka.admin import ConfigResource, ConfigResourceType
+from kafka.admin import ConfigResource, ConfigResourceType, MemberToRemove
 from kafka.net.compat import KafkaNetClient
 
 from tidegate.errors import RefusedError, ServiceError
@@ -100,6 +100,12 @@ class KafkaAdmin:
     def groups_without_read(self, names: Collection[str]) -> list[str]:
         """Those that Kafka says this login may not commit to. It says nothing of a group not yet in use."""
         return [name for name, group in self.groups(names).items() if group.may_commit is False]
+
+    def remove_static_members(self, group: str, instance_ids: Collection[str]) -> list[str]:
+        """Returns those that were in the group."""
+        members = [MemberToRemove(group_instance_id=each) for each in instance_ids]
+        results = self._call(lambda client: client.remove_group_members(group, members))
+        return [member for member, error in results.items() if error is kafka_errors.NoError]
 
     def commits(self, groups: Collection[str]) -> dict[str, dict[Partition, int]]:
         listed = self._call(lambda client: client.list_group_offsets(list(groups)))

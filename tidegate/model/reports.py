@@ -124,6 +124,10 @@ class WorkloadReport:
     rolling_out: bool = False
     autoscaler: str | None = None
     """The HorizontalPodAutoscaler that resizes it."""
+    pods: int | None = None
+    """All that exist, a StatefulSet's terminating ones too. None while its status is out of date."""
+    first_ordinal: int = 0
+    """The number in the name of a StatefulSet's first pod."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

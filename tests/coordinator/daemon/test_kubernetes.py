@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.kubernetes import Namespace
+from tests.support.members import Members
 from tests.support.site import codes
 from tests.support.waiting import wait_for
 
@@ -39,6 +40,22 @@ def test_a_workload_follows_the_lag_and_is_handed_back(site, namespace, kind, ke
     wait_for(lambda: site.status().plan.time > advice.time + 1)
     assert (namespace.replicas(kind, "orders"), advice.virtual_clusters["main"].observe_only) == (7, True)
     assert site.status().plan.overrides == ()
+
+
+def test_a_shrink_removes_the_static_member_of_the_pod_that_ended(site, namespace):
+    namespace.add("statefulset", "orders", 2)
+    wait_for(lambda: namespace.make_ready() or len(namespace.pods()) == 2)
+    site.configure(tenants=["acme"], min_consumers=2, consumer={"stateful_set": "orders"})
+    topic = site.create_topic("acme")
+    with Members(site) as members:
+        for pod in ("orders-0", "orders-1"):
+            members.add([topic], group_instance_id=pod, session_timeout_ms=300_000)
+        members.wait_until(lambda: all(members.held()))
+    site.start_daemon()
+    site.wait_for_plan(lambda plan: plan.consumers == 2)
+    site.run("pin", "main", 1)
+    wait_for(lambda: site.admin.groups([site.group])[site.group].members == 1)
+    assert len(namespace.pods()) == 1
 
 
 def test_a_rollout_holds_off_shrinking(site, namespace):

@@ -1,0 +1,51 @@
+"""Removes the static members of pods that a shrink has ended, which would keep their partitions for 45 s.
+
+Only a StatefulSet's can be told apart safely: its pods have known names, and end from the highest down.
+"""
+
+import logging
+from collections.abc import Callable, Mapping
+
+from metrics.kafka_lag import GroupLag
+from tidegate.errors import ServiceError
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.model.config import Config
+from tidegate.model.plan import Plan
+from tidegate.model.reports import WorkloadReport
+
+log = logging.getLogger(__name__)
+
+
+class StaticMemberRemover:
+    def __init__(self, config: Config, admin: KafkaAdmin, leads: Callable[[], bool]) -> None:
+        self._config, self._admin, self._leads = config, admin, leads
+        self._stateful_sets = {
+            name: own.name
+            for name in config.virtual_clusters
+            if (own := config.workload_of(name)) and own.kind == "statefulset"
+        }
+        self._peaks: dict[str, int] = {}
+
+    def remove_ended(
+        self, plan: Plan, workloads: Mapping[str, WorkloadReport | str], lags: Mapping[str, GroupLag]
+    ) -> None:
+        for name, stateful_set in self._stateful_sets.items():
+            report, own = workloads.get(name), plan.virtual_clusters[name]
+            if own.observe_only or not isinstance(report, WorkloadReport):
+                self._peaks.pop(name, None)
+                continue
+            peak = self._peaks[name] = max(self._peaks.get(name, 0), report.replicas)
+            if report.pods != report.replicas:  # one may still be at work
+                continue
+            self._peaks[name] = report.replicas
+            ended = range(max(report.replicas, own.consumers), peak)  # not those that are wanted again
+            if ended and lags[name].static_members and self._leads():
+                self._remove(name, [f"{stateful_set}-{report.first_ordinal + each}" for each in ended])
+
+    def _remove(self, name: str, pods: list[str]) -> None:
+        """Tried once, since Kafka soon removes them by itself."""
+        try:
+            if removed := self._admin.remove_static_members(self._config.group_of(name), pods):
+                log.info("%s: removed the static members of ended pods: %s.", name, ", ".join(removed))
+        except ServiceError as error:
+            log.warning("%s: the static members of ended pods stay until they time out. %s", name, error)
