@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from coordinator.daemon.overrides import OverrideKeeper
 from coordinator.daemon.plan_store import PlanStore
 from coordinator.daemon.planning import Observation, plan_round
 from coordinator.daemon.thresholds import ThresholdKeeper
-from coordinator.readings_file import read_readings
+from coordinator.readings_file import follow_readings, read_readings
 from coordinator.sizing.decide import decide
 from coordinator.sizing.memory import Memory
 from coordinator.tenancy.rosters import tidied
@@ -25,6 +25,7 @@ from tidegate.errors import InputError, ServiceError, likely_fix
 from tidegate.installation import Installation
 from tidegate.model.config import Config
 from tidegate.model.plan import Plan
+from tidegate.model.reading import Reading
 from tidegate.model.reports import Fleet, Machine, PoolReport
 from tidegate.model.thresholds import ThresholdSet
 from tidegate.model.waits import Waits
@@ -36,14 +37,29 @@ READ_EVERY = 1.0
 
 
 def plan_from_readings(config: Config, path: Path) -> Plan:
-    thresholds = config.thresholds()
-    memories: Mapping[str, Memory] = {}
-    plan = Plan(time=0)
+    answer, plan = _in_turn(config), Plan(time=0)
     with progress(f"Reading {path.name}") as show:
         for reading, done in read_readings(path):
-            plan, memories = decide(reading, thresholds, memories, earlier=plan)
+            plan = answer(reading)
             show(done)
     return plan
+
+
+def follow_plans(config: Config, path: Path) -> Iterator[Plan]:
+    return map(_in_turn(config), follow_readings(path))
+
+
+def _in_turn(config: Config) -> Callable[[Reading], Plan]:
+    """Decides on one reading after another, and remembers as the daemon does."""
+    thresholds, plan = config.thresholds(), Plan(time=0)
+    memories: Mapping[str, Memory] = {}
+
+    def answer(reading: Reading) -> Plan:
+        nonlocal plan, memories
+        plan, memories = decide(reading, thresholds, memories, earlier=plan)
+        return plan
+
+    return answer
 
 
 def plan_for_group(config: Config, group: str, seconds: float) -> Plan:

@@ -1,15 +1,19 @@
 """`tidegate plan`, in its three forms."""
 
+import os
+import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from coordinator.cli.options import ConfigFile, Format, Home, Output, duration, finish
+from coordinator.cli.options import FINDINGS, ConfigFile, Format, Home, Output, duration, finish
 from tidegate.errors import InputError
 
 if TYPE_CHECKING:
     from tidegate.model.config import Config
+    from tidegate.model.plan import Plan
 
 
 def plan(
@@ -28,8 +32,12 @@ def plan(
         typer.Option(metavar="N", help="With --group: the events a second that one consumer handles."),
     ] = None,
     readings: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Use these recorded readings. Needs no server.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Use these readings, or - for standard input. Needs no server."),
     ] = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", help="With --readings: answer each reading at once, with one line.")
+    ] = False,
     watch_for: Annotated[
         str, typer.Option("--for", metavar="DURATION", help="How long to watch Kafka.")
     ] = "6s",
@@ -43,6 +51,8 @@ def plan(
     from tidegate.installation import Installation
 
     seconds = duration("--for", watch_for)
+    if follow and not readings:
+        raise InputError("--follow goes with --readings FILE, or --readings - for standard input.")
     if group is not None:
         if config or readings or not (kafka or properties):
             raise InputError("--group needs --kafka HOST:PORT, and takes neither -c nor --readings.")
@@ -54,11 +64,34 @@ def plan(
             raise InputError("--kafka, --properties, --max-delay and --rate go with --group NAME.")
         installation = Installation.find(config, home)
         installation.require_virtual_clusters()
+        if readings and follow:
+            _print_lines(preview.follow_plans(installation.config, readings), output)
+            return
         if readings:
             result = preview.plan_from_readings(installation.config, readings)
         else:
             result = preview.plan_for_config(installation, seconds)
     finish(output, result, plan_view(result), findings=result.has_alerts)
+
+
+def _print_lines(plans: Iterable["Plan"], output: Format) -> None:
+    from coordinator.views.status import plan_line
+    from tidegate.model.codec import adapter
+
+    latest = None
+    try:
+        for latest in plans:
+            if output is Format.JSON:
+                sys.stdout.buffer.write(adapter(type(latest)).dump_json(latest) + b"\n")
+            else:
+                print(plan_line(latest))
+            sys.stdout.flush()
+    except BrokenPipeError:
+        # Python flushes once more as it exits, and would complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return
+    if latest and latest.has_alerts:
+        raise typer.Exit(FINDINGS)
 
 
 def _config_for(

@@ -94,7 +94,13 @@ def read_recording(path: Path, show: Progress = no_progress) -> Recording:
     start, times = 0.0, list[float]()
     for reading, done in read_readings(path):
         start = start if times else reading.time
-        times.append(second := reading.time - start)
+        second = reading.time - start
+        if times and second < times[-1]:
+            raise InputError(
+                f"{path}: the clock was set back at reading {len(times) + 1:,}, so the time that passed "
+                "there is unknown. Simulate the readings before it, or those from it on."
+            )
+        times.append(second)
         for name, seen in reading.virtual_clusters.items():
             witnesses[name].add(seen)
             if seen.consumers is not None:

@@ -12,7 +12,7 @@ from coordinator.views.text import plain, table
 from tidegate.model.plan import Plan, PoolPlan, Reason, VirtualClusterPlan, WorkerPoolPlan
 from tidegate.model.reports import NodeReport
 from tidegate.model.status import Status
-from tidegate.model.units import say_duration, say_number
+from tidegate.model.units import say_count, say_duration, say_number, write_time
 
 if TYPE_CHECKING:
     from coordinator.regions import Regions
@@ -65,6 +65,23 @@ def plan_view(plan: Plan) -> RenderableType:
         plain(f"{name}: {' '.join(each.text for each in own.reasons)}") for name, own in owners.items()
     )
     return Group(*parts, "", *reasons, *_orders_and_moves(plan), *_alerts(plan, ()))
+
+
+def plan_line(plan: Plan) -> str:
+    """Each size with the codes of its reasons and alerts."""
+
+    def summary(name: str, size: str, part: VirtualClusterPlan | WorkerPoolPlan) -> str:
+        codes = [reason.code for reason in part.reasons] + [f"alert {alert.code}" for alert in part.alerts]
+        return f"{name}: {size} ({', '.join(dict.fromkeys(codes))})"
+
+    sizes = [
+        *(
+            summary(name, say_count(part.consumers, "consumer"), part)
+            for name, part in plan.virtual_clusters.items()
+        ),
+        *(summary(name, say_count(part.units, "unit"), part) for name, part in plan.worker_pools.items()),
+    ]
+    return f"{write_time(plan.time)}  {'; '.join(sizes)}"
 
 
 def _sizes(plan: Plan) -> list[RenderableType]:

@@ -1,9 +1,12 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
 from coordinator.readings_file import read_readings
 from coordinator.sandbox.process import free_ports
+from coordinator.simulator.recorded import read_recording
 from tests.support.site import codes
 from tidegate.errors import InputError
 
@@ -59,6 +62,7 @@ def test_readings_as_people_save_them(tmp_path, saved):
         ("", "holds no readings"),
         (LINES + '{"time": "2026', "line 3: this is not JSON"),
         (LINES + json.dumps(reading(5)), "line 3: its time, 2026-01-05T10:00:05.000Z, is before"),
+        (LINES + json.dumps(reading(5, end=2000)), "line 3: .* Sort the readings"),
         (json.dumps(reading(0, end="many")), r"line 1: virtual_clusters\.main\.partitions\.0\.end:"),
         (json.dumps(reading(0, time="01/02/2026")), "line 1: time:"),
     ],
@@ -67,6 +71,53 @@ def test_bad_readings_name_the_line(tmp_path, text, message):
     (tmp_path / "readings.jsonl").write_text(text)
     with pytest.raises(InputError, match=message):
         list(read_readings(tmp_path / "readings.jsonl"))
+
+
+def test_a_clock_that_was_set_back_is_planned_for_but_not_simulated(tmp_path):
+    (path := tmp_path / "readings.jsonl").write_text(LINES + json.dumps(reading(5, 2900, 3000)))
+    assert len(list(read_readings(path))) == 3
+    with pytest.raises(InputError, match="the clock was set back at reading 3"):
+        read_recording(path)
+
+
+def piped(folder, *flags):
+    (folder / "plan.yaml").write_text("virtual_clusters: {main: {max_delay: 60s, rate: 1000}}")
+    command = [sys.executable, "-m", "coordinator", "plan", "-c", folder / "plan.yaml", *flags]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    return subprocess.Popen(command, encoding="utf-8", env={"PYTHONUNBUFFERED": ""}, **pipes)
+
+
+def test_follow_answers_each_line_before_the_next_and_ends_quietly_when_nobody_listens(tmp_path):
+    with piped(tmp_path, "--readings", "-", "--follow", "-o", "json") as child:
+        plans = []
+        for sent in (*READINGS, reading(5, 900, 950)):
+            print(f"\n{json.dumps(sent)}", file=child.stdin, flush=True)
+            plans.append(json.loads(child.stdout.readline()))
+        child.stdout.close()
+        print(json.dumps(reading(20)), file=child.stdin, flush=True)
+        assert (child.stderr.read(), child.wait()) == ("", 0)
+    assert [plan["time"][17:19] for plan in plans] == ["00", "10", "05"]
+    with piped(tmp_path, "--readings", "-", "-o", "json") as child:
+        assert json.loads(child.communicate(f"\ufeff{LINES}")[0]) == plans[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [('{"time": "2026', "this is not JSON"), ('{"time": "soon"}', "time:")]
+)
+def test_follow_names_a_bad_line_after_answering_those_before(tmp_path, line, message):
+    with piped(tmp_path, "--readings", "-", "--follow") as child:
+        answers, errors = child.communicate(f"{LINES}\n{line}\n")
+    assert (child.returncode, len(answers.splitlines())) == (2, 2)
+    assert f"Standard input, line 4: {message}" in errors
+
+
+def test_follow_on_a_file_gives_a_person_a_line_for_each_reading(site):
+    site.configure(rate=1000)
+    (site.folder / "readings.jsonl").write_text(LINES + json.dumps(reading(20, end=None)))
+    lines = site.run("plan", "--readings", "readings.jsonl", "--follow", status=3).stdout.splitlines()
+    assert lines[1].startswith("2026-01-05T10:00:10.000Z  main: 1 consumer (")
+    assert ["alert" in line for line in lines] == [False, False, True]
+    assert "--follow goes with --readings" in site.run("plan", "--follow", status=2).stderr
 
 
 def test_any_existing_group_with_no_config_and_no_consul(site, kafka):
