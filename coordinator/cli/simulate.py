@@ -55,6 +55,15 @@ def simulate(
             "NAME", "range (the default), roundrobin, sticky, cooperative-sticky, uniform or tidegate-load."
         ),
     ] = None,
+    static_members: Annotated[
+        bool | None,
+        typer.Option(
+            "--static-members/--no-static-members", help="A stopped member keeps its partitions for 45s."
+        ),
+    ] = None,
+    serving: Annotated[
+        str | None, _option("HOW", "A consumer serves its partitions by turns, or by fetches as clients do.")
+    ] = None,
     poisson: Annotated[bool, typer.Option("--poisson", help="Whole events arrive at random.")] = False,
     speed_spread: Annotated[str | None, _option("SHARE", "Consumers differ in speed by up to this.")] = None,
     speed_drift: Annotated[str | None, _option("SHARE", "The speed of all wanders by about this.")] = None,
@@ -190,6 +199,8 @@ def simulate(
         shares=shares,
         skew=skew,
         assignor=assignor,
+        static_members=static_members,
+        serving=serving,
         poisson=poisson,
         speed_spread=speed_spread,
         speed_drift=speed_drift,

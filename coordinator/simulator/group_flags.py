@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 
 from coordinator.simulator.flags import MOST, check_count, share
 from coordinator.simulator.partitioned.assignors import ASSIGNORS
-from coordinator.simulator.world import World
+from coordinator.simulator.world import FETCHES, TURNS, World
 from coordinator.traces.choices import one_of
 from tidegate.errors import InputError
 
@@ -19,6 +19,8 @@ class GroupFlags:
     shares: str | None = None
     skew: str | None = None
     assignor: str | None = None
+    static_members: bool | None = None
+    serving: str | None = None
     poisson: bool = False
     speed_spread: str | None = None
     speed_drift: str | None = None
@@ -49,6 +51,8 @@ class GroupFlags:
             shares=shares,
             skew=share("--skew", self.skew, most=5),
             assignor=one_of("--assignor", self.assignor, *ASSIGNORS) or world.assignor,
+            static_members=bool(self.static_members),
+            serving=one_of("--serving", self.serving, TURNS, FETCHES) or world.serving,
             poisson=self.poisson,
             speed_spread=share("--speed-spread", self.speed_spread, most=0.9),
             speed_drift=share("--speed-drift", self.speed_drift),

@@ -12,7 +12,7 @@ from coordinator.simulator.partitioned.assignors import ASSIGNORS
 from coordinator.simulator.partitioned.setup import draw_shares
 from coordinator.simulator.scenario import Scenario
 from coordinator.simulator.tenants import series_of
-from coordinator.simulator.world import Traits, World
+from coordinator.simulator.world import FETCHES, Traits, World
 from coordinator.traces.load_trace import ALL
 from tidegate.errors import InputError
 from tidegate.model.units import say_count, write_duration
@@ -83,6 +83,10 @@ def _traits(inputs: Inputs, name: str, flags: WorldFlags, group: GroupFlags, *, 
     if group.assignor is not None:
         traits.pop("assignor", None)
         traits.pop("protocol", None)
+    if group.static_members is not None:
+        traits.pop("static_members", None)
+    if inputs.recording and group.serving is None:  # its consumers are real clients
+        traits["serving"] = FETCHES
     if flags.commit_interval is not None:
         traits.pop("commit_interval", None)
     if flags.first_size is not None:
@@ -122,6 +126,12 @@ def _notes(
         else "commits without delay"
     )
     (taken if "commit_interval" in traits else given if flags.commit_interval else assumed).append(commits)
+    if world.static_members:
+        (taken if "static_members" in traits else given).append("static members")
+    if world.serving == FETCHES:
+        (given if group.serving else assumed).append(
+            "consumers that handle events in the order of their fetches"
+        )
     if "reports_speed" in traits:
         taken.append("consumers that report their speed")
     if "first_size" in traits:

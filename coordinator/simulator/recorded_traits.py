@@ -34,6 +34,8 @@ class Witness:
             self.assignors[seen.assignor] += 1
         if seen.protocol:
             self._traits["protocol"] = seen.protocol
+        if seen.static_members:
+            self._traits["static_members"] = True
         if seen.speed:
             self._traits["reports_speed"] = True
         held = {(row.topic, row.partition): row.member for row in seen.partitions or () if row.member}

@@ -5,6 +5,8 @@ from typing import NamedTuple, TypedDict
 
 from coordinator.sizing.observation import late_goal
 
+TURNS, FETCHES = "turns", "fetches"
+
 
 class Outage(NamedTuple):
     """Seconds from the start of the trace between which consumers handle nothing."""
@@ -18,6 +20,8 @@ class Traits(TypedDict, total=False):
 
     assignor: str
     protocol: str
+    static_members: bool
+    serving: str
     commit_interval: int
     reports_speed: bool
     first_size: int
@@ -56,6 +60,10 @@ class World:
     assignor: str = "range"
     protocol: str | None = None
     """With `consumer`, which is KIP-848, every assignor rebalances cooperatively."""
+    static_members: bool = False
+    """A member that is stopped keeps its partitions until its session ends."""
+    serving: str = TURNS
+    """How a consumer shares its time among its partitions."""
     first_owners: tuple[int, ...] = ()
     poisson: bool = False
     speed_spread: float = 0.0

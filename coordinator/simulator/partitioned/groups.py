@@ -13,8 +13,11 @@ from numpy.typing import NDArray
 from coordinator.simulator.load import Floats
 from coordinator.simulator.partitioned.arrivals import Ints
 from coordinator.simulator.partitioned.assignors import assign
+from coordinator.simulator.partitioned.fetches import left_in_fetch_order
+from coordinator.simulator.partitioned.sessions import Rebalance, Sessions
 from coordinator.simulator.partitioned.setup import Setup
 from coordinator.simulator.partitioned.sharing import left_waiting
+from coordinator.simulator.world import FETCHES
 from tidegate.model.assignment import BACKLOG_SECONDS, BY_LOAD
 
 LOAD_WINDOW = 60  # seconds over which assigning by load measures arrivals, and between its reviews
@@ -35,6 +38,8 @@ class Groups:
         self._stopped_until = np.where(sizes[:, None] > 0, np.zeros(self.lag.shape), math.inf)
         self._first_member = np.arange(len(sizes))[:, None] * self.lag.shape[1]
         self._review_at = LOAD_WINDOW if self._world.assignor == BY_LOAD else math.inf
+        self._first_fetch = np.zeros(self.lag.shape)
+        self._sessions = [Sessions() for _ in sizes] if self._world.static_members else []
         self._assign(np.arange(len(sizes)))
         self._look_ahead()
 
@@ -61,19 +66,12 @@ class Groups:
         if self._soonest > self.now + early:
             return None
         rows = (self._next_rebalance <= self.now + early).nonzero()[0]
-        before, owners, pause = self.working[rows], self.owners[rows], float(self._world.pause)
-        self.working[rows] = working = (self._ready_at[rows] <= self.now + early).sum(axis=1)
-        self._assign(rows)
-        until = np.full(len(rows), self.now + pause)
-        if early and self._setup.eager:  # these would have joined one after another, with a pause for each
-            spread = self._ready_at[rows, np.maximum(working - 1, 0)] - self._next_rebalance[rows]
-            until += np.maximum(np.minimum(spread, (working - before - 1) * pause), 0)
-        stops: NDArray[np.bool_] = (self.owners[rows] != owners) | (
-            self._setup.eager | (before == 0) | (working == 0)
-        )[:, None]
-        resumes = np.where(working > 0, until, math.inf)[:, None]
-        self._stopped_until[rows] = np.where(stops, resumes, self._stopped_until[rows])
-        self._settled_at[rows] = until
+        before = self.working[rows]
+        self.working[rows] = (self._ready_at[rows] <= self.now + early).sum(axis=1)
+        if self._sessions:
+            stops = self._change_static_members(rows, before, early)
+        else:
+            stops = self._reassign(rows, before, early)
         self._schedule(rows)
         return stops
 
@@ -92,15 +90,56 @@ class Groups:
             return waiting
         speeds = self._speeds * self._setup.pace.item((self.now + until) // 2)
         if self._all_running_at <= self.now:
-            return left_waiting(waiting.ravel(), self._members, (speeds * seconds).ravel()).reshape(
-                waiting.shape
-            )
+            return self._serve(waiting, (speeds * seconds).ravel())
         reach = speeds * np.maximum(seconds - np.maximum(self._stopped_until - self.now, 0), 0)
-        offered, capacity = np.minimum(waiting, reach), np.zeros(waiting.size)
+        capacity = np.zeros(waiting.size)
         np.maximum.at(capacity, self._members, reach.ravel())
-        left = left_waiting(offered.ravel(), self._members, capacity[self._members])
-        lag: Floats = waiting - offered + left.reshape(waiting.shape)
+        capacity = capacity[self._members]
+        offered = np.minimum(waiting, reach)
+        if self._world.serving == FETCHES:  # a cut backlog would blur the order in which it arrived
+            offered = np.where(reach < capacity.reshape(reach.shape), offered, waiting)
+        lag: Floats = waiting - offered + self._serve(offered, capacity)
         return lag
+
+    def _serve(self, waiting: Floats, capacity: Floats) -> Floats:
+        if self._world.serving != FETCHES:
+            return left_waiting(waiting.ravel(), self._members, capacity).reshape(waiting.shape)
+        done, first_fetch = (self.arrived - self.lag).ravel(), self._first_fetch.ravel()
+        left = left_in_fetch_order(
+            waiting.ravel(), self._members, capacity, done, first_fetch, self._arrivals
+        )
+        return left.reshape(waiting.shape)
+
+    def _reassign(self, rows: Ints, before: Ints, early: float) -> NDArray[np.bool_]:
+        working, owners, pause = self.working[rows], self.owners[rows], float(self._world.pause)
+        self._assign(rows)
+        until = np.full(len(rows), self.now + pause)
+        if early and self._setup.eager:  # these would have joined one after another, with a pause for each
+            spread = self._ready_at[rows, np.maximum(working - 1, 0)] - self._next_rebalance[rows]
+            until += np.maximum(np.minimum(spread, (working - before - 1) * pause), 0)
+        stops: NDArray[np.bool_] = (self.owners[rows] != owners) | np.isinf(self._stopped_until[rows])
+        stops |= (self._setup.eager | (working == 0))[:, None]
+        resumes = np.where(working > 0, until, math.inf)[:, None]
+        self._stopped_until[rows] = np.where(stops, resumes, self._stopped_until[rows])
+        self._settled_at[rows] = until
+        self._first_fetch[rows] = self._arrivals.at(min(self.now + pause, self._arrivals.seconds))
+        return stops
+
+    def _change_static_members(self, rows: Ints, before: Ints, early: float) -> NDArray[np.bool_]:
+        """Until a rebalance is complete, every partition stays with its member, running or not."""
+        changes = zip(rows.tolist(), (self.working[rows] - before).tolist(), strict=True)
+        states = np.array([self._sessions[row].update(self.now + early, joined) for row, joined in changes])
+        stops: NDArray[np.bool_] = self.owners[rows] >= self.working[rows, None]
+        stops |= (self._setup.eager & (states == Rebalance.WAITING))[:, None]
+        complete = states == Rebalance.COMPLETE
+        taken_over = np.isinf(self._stopped_until[rows]) & ~stops & ~complete[:, None]
+        self._stopped_until[rows] = np.select(
+            [stops, taken_over], [math.inf, self.now], self._stopped_until[rows]
+        )
+        self._first_fetch[rows] = np.where(taken_over, self.arrived, self._first_fetch[rows])
+        if complete.any():
+            stops[complete] = self._reassign(rows[complete], before[complete], early)
+        return stops
 
     def _review(self) -> None:
         """Handlers also rebalance when a member is behind. The rule moves nothing unless that helps."""
@@ -125,6 +164,8 @@ class Groups:
     def _schedule(self, rows: Ints) -> None:
         working = self.working[rows]
         joins = np.maximum(self._ready_at[rows, working], self._settled_at[rows])
+        if self._sessions:
+            joins = np.minimum(joins, [self._sessions[row].next_end for row in rows])
         self._next_rebalance[rows] = np.where(self.size[rows] < working, self.now, joins)
         self._look_ahead()
 

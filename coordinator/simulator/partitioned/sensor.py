@@ -48,6 +48,7 @@ class PartitionedSensor:
             speed=self._speed(second) if world.reports_speed and plant.working else None,
             assignor=world.assignor,
             protocol=world.protocol,
+            static_members=world.static_members,
         )
 
     def _offsets(self, events: Floats) -> list[int]:

@@ -83,6 +83,16 @@ def test_the_notes_say_what_the_recording_gave_and_flags_override_it(site):
     assert "Given for 'web': the sticky assignor with eager rebalances, a commit every 1s." in notes
 
 
+def test_a_recording_gives_static_members_and_is_served_by_fetches_unless_flags_say_otherwise(site):
+    path = record_model(site.folder / "r", World(static_members=True))
+    flags = ("simulate", path, "--rate", 20, "--max-delay", "60s", "--min-consumers", 3, "--max-consumers", 3)
+    notes = " ".join(site.json(*flags)["notes"])
+    assert "static members, a start with" in notes
+    assert "Assumed for 'web': consumers that handle events in the order of their fetches." in notes
+    notes = " ".join(site.json(*flags, "--no-static-members", "--serving", "turns")["notes"])
+    assert ("static" in notes, "fetches" in notes) == (False, False)
+
+
 def test_a_hot_partition_of_a_recording_is_late_however_many_consumers_run(site):
     flags = ("simulate", record_model(site.folder / "r", World()), "--rate", 5, "--max-delay", "60s")
     assert site.json(*flags, "--min-consumers", 8, status=3)["late"] > 0.3

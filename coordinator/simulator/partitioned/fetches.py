@@ -1,0 +1,59 @@
+"""How librdkafka and Java consumers share their time: they handle events in the order they fetched them.
+
+The first fetch after a rebalance brings the whole backlog, one partition after another. Later fetches
+bring what has just arrived. As in `sharing`, `capacity` is that of each partition's member.
+"""
+
+import numpy as np
+
+from coordinator.simulator.load import Floats
+from coordinator.simulator.partitioned.arrivals import Arrivals, Ints
+
+
+def left_in_fetch_order(
+    waiting: Floats, members: Ints, capacity: Floats, done: Floats, first_fetch: Floats, arrivals: Arrivals
+) -> Floats:
+    """What remains of each partition. `done` and `first_fetch` are positions in its arrivals."""
+    remaining = np.zeros(len(waiting))
+    behind = (np.bincount(members, waiting)[members] > capacity).nonzero()[0]
+    if not len(behind):
+        return remaining
+    waiting, members, capacity, done = waiting[behind], members[behind], capacity[behind], done[behind]
+    backlog = np.clip(first_fetch[behind] - done, 0, waiting)
+    drained = _one_at_a_time(backlog, members, capacity)
+    spare = np.maximum(capacity - np.bincount(members, drained)[members], 0)
+    columns = behind % len(arrivals.partitions)
+    later = _oldest_first(waiting - backlog, members, spare, done + backlog, arrivals.totals, columns)
+    remaining[behind] = np.maximum(waiting - drained - later, 0)
+    return remaining
+
+
+def _one_at_a_time(waiting: Floats, members: Ints, capacity: Floats) -> Floats:
+    order = np.argsort(members, kind="stable")
+    totals, ahead = np.bincount(members, waiting), np.empty(len(waiting))
+    ahead[order] = np.cumsum(waiting[order]) - waiting[order]
+    ahead -= (np.cumsum(totals) - totals)[members]
+    handled: Floats = np.clip(capacity - ahead, 0, waiting)
+    return handled
+
+
+def _oldest_first(
+    waiting: Floats, members: Ints, capacity: Floats, done: Floats, totals: Floats, columns: Ints
+) -> Floats:
+    """Bisects for the row of `totals` up to which each member can handle all that arrived."""
+
+    def up_to(rows: Ints) -> tuple[Floats, Floats]:
+        arrived = totals[np.minimum(rows, len(totals) - 1), columns]
+        handled = np.minimum(np.maximum(arrived - done, 0), waiting)
+        return handled, np.bincount(members, handled)[members].astype(np.float64, copy=False)
+
+    rows = np.zeros(len(waiting), np.int64)
+    for power in reversed(range(len(totals).bit_length())):
+        further = rows + 2**power
+        rows = np.where(up_to(further)[1] <= capacity, further, rows)
+    (low, low_sum), (high, high_sum) = up_to(rows), up_to(rows + 1)
+    share = np.divide(
+        capacity - low_sum, high_sum - low_sum, out=np.zeros(len(rows)), where=high_sum > low_sum
+    )
+    handled: Floats = low + (high - low) * share
+    return handled
