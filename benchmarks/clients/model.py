@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from coordinator.simulator.partitioned.plant import PartitionedPlant
 from coordinator.simulator.plant import Course
 from coordinator.simulator.scenario import Scenario
 from coordinator.simulator.score import figures, tally_course
-from coordinator.simulator.world import World
+from coordinator.simulator.world import FETCHES, World
 from tidegate.model.config import DaemonSettings
 from tidegate.model.thresholds import Thresholds, ThresholdSet
 
@@ -25,6 +26,7 @@ LAG_THRESHOLDS = (1.2, 1, 0.9, 0.8, 0.7, 0.6, 0.5, 0.45, 0.4, 0.35, 0.3, 0.25, 0
 WINDOWS = (0, 15, 30, 60, 120, 300)
 TOLERANCES = (0.1, 0.02, 0.3)
 COOLDOWNS = (0, 15)
+OTHER_SEEDS = range(1, 6)
 
 
 def scenario_of(case: Case, load: Ticks) -> Scenario:
@@ -39,6 +41,8 @@ def scenario_of(case: Case, load: Ticks) -> Scenario:
         pause=case.pause,
         assignor=case.assignor,
         protocol="consumer" if case.assignor == "uniform" else "classic",
+        static_members=case.static,
+        serving=FETCHES,
         commit_interval=case.commit_interval,
     )
     return Scenario(
@@ -60,12 +64,20 @@ def predict_keda(case: Case, scenario: Scenario, settings: keda.Settings) -> Res
 
 
 def tune_keda(case: Case, scenario: Scenario) -> keda.Settings:
-    """In hindsight: the cheapest settings that are on time, or failing that the least late."""
+    """In hindsight: the cheapest settings that are on time, or failing that the least late.
+
+    Nobody knows when real members will commit, so the settings must be on time for several draws of that.
+    """
+    redrawn = [replace(scenario, world=replace(scenario.world, seed=seed)) for seed in OTHER_SEEDS]
     tried: dict[keda.Settings, Result] = {}
     cheapest = math.inf
     for settings in _candidates(case):
         if plant := _follow_keda(case, scenario, settings, cheapest):
-            tried[settings] = result = _result(case, scenario, plant.finish())
+            result = _result(case, scenario, plant.finish())
+            if result.late < LATE_GOAL:
+                lates = [predict_keda(case, other, settings).late for other in redrawn]
+                result = replace(result, late=max(result.late, *lates))
+            tried[settings] = result
             if result.late < LATE_GOAL:
                 cheapest = min(cheapest, result.cost)
     return min(tried, key=lambda key: (max(tried[key].late, LATE_GOAL), tried[key].cost))

@@ -69,6 +69,16 @@ def test_tuning_finds_the_cheapest_settings_that_are_on_time(monkeypatch):
     assert results[model.tune_keda(case, scenario)].cost == min(on_time)
 
 
+def test_tuning_passes_over_settings_that_are_on_time_only_with_lucky_commits(monkeypatch):
+    case = BY_NAME["rare-commits"]
+    scenario = model.scenario_of(case, draw_load(case, 240))
+    lucky, safe = keda.Settings(480, 15, 0.3, 1, 0), keda.Settings(150, 60, 0.1, 1, 0)
+    monkeypatch.setattr(model, "_candidates", lambda _: [lucky, safe])
+    assert model.tune_keda(case, scenario) == safe
+    monkeypatch.setattr(model, "OTHER_SEEDS", [0])
+    assert model.tune_keda(case, scenario) == lucky
+
+
 GOOD = Measured(
     sizes=[(0, 0), (5, 1), (50, 0), (90, 1)],
     cost=1.2,
