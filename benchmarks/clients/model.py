@@ -17,7 +17,7 @@ from coordinator.simulator.partitioned.plant import PartitionedPlant
 from coordinator.simulator.plant import Course
 from coordinator.simulator.scenario import Scenario
 from coordinator.simulator.score import figures, tally_course
-from coordinator.simulator.world import FETCHES, World
+from coordinator.simulator.world import FETCHES, SWEEPS, World
 from tidegate.model.config import DaemonSettings
 from tidegate.model.thresholds import Thresholds, ThresholdSet
 
@@ -42,7 +42,7 @@ def scenario_of(case: Case, load: Ticks) -> Scenario:
         assignor=case.assignor,
         protocol="consumer" if case.assignor == "uniform" else "classic",
         static_members=case.static,
-        serving=FETCHES,
+        serving=SWEEPS if case.client == "Java" else FETCHES,
         commit_interval=case.commit_interval,
     )
     return Scenario(

@@ -62,7 +62,7 @@ def simulate(
         ),
     ] = None,
     serving: Annotated[
-        str | None, _option("HOW", "A consumer serves its partitions by turns, or by fetches as clients do.")
+        str | None, _option("HOW", "Partitions are served by turns, fetches (librdkafka) or sweeps (Java).")
     ] = None,
     poisson: Annotated[bool, typer.Option("--poisson", help="Whole events arrive at random.")] = False,
     speed_spread: Annotated[str | None, _option("SHARE", "Consumers differ in speed by up to this.")] = None,

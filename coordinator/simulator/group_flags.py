@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, replace
 
 from coordinator.simulator.flags import MOST, check_count, share
 from coordinator.simulator.partitioned.assignors import ASSIGNORS
-from coordinator.simulator.world import FETCHES, TURNS, World
+from coordinator.simulator.world import FETCHES, SWEEPS, TURNS, World
 from coordinator.traces.choices import one_of
 from tidegate.errors import InputError
 
@@ -52,7 +52,7 @@ class GroupFlags:
             skew=share("--skew", self.skew, most=5),
             assignor=one_of("--assignor", self.assignor, *ASSIGNORS) or world.assignor,
             static_members=bool(self.static_members),
-            serving=one_of("--serving", self.serving, TURNS, FETCHES) or world.serving,
+            serving=one_of("--serving", self.serving, TURNS, FETCHES, SWEEPS) or world.serving,
             poisson=self.poisson,
             speed_spread=share("--speed-spread", self.speed_spread, most=0.9),
             speed_drift=share("--speed-drift", self.speed_drift),

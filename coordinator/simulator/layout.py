@@ -12,7 +12,7 @@ from coordinator.simulator.partitioned.assignors import ASSIGNORS
 from coordinator.simulator.partitioned.setup import draw_shares
 from coordinator.simulator.scenario import Scenario
 from coordinator.simulator.tenants import series_of
-from coordinator.simulator.world import FETCHES, Traits, World
+from coordinator.simulator.world import FETCHES, TURNS, Traits, World
 from coordinator.traces.load_trace import ALL
 from tidegate.errors import InputError
 from tidegate.model.units import say_count, write_duration
@@ -128,9 +128,9 @@ def _notes(
     (taken if "commit_interval" in traits else given if flags.commit_interval else assumed).append(commits)
     if world.static_members:
         (taken if "static_members" in traits else given).append("static members")
-    if world.serving == FETCHES:
+    if world.serving != TURNS:
         (given if group.serving else assumed).append(
-            "consumers that handle events in the order of their fetches"
+            f"consumers that serve their partitions by {world.serving}"
         )
     if "reports_speed" in traits:
         taken.append("consumers that report their speed")

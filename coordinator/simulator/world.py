@@ -5,7 +5,7 @@ from typing import NamedTuple, TypedDict
 
 from coordinator.sizing.observation import late_goal
 
-TURNS, FETCHES = "turns", "fetches"
+TURNS, FETCHES, SWEEPS = "turns", "fetches", "sweeps"
 
 
 class Outage(NamedTuple):

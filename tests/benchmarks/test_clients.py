@@ -72,11 +72,15 @@ def test_tuning_finds_the_cheapest_settings_that_are_on_time(monkeypatch):
 def test_tuning_passes_over_settings_that_are_on_time_only_with_lucky_commits(monkeypatch):
     case = BY_NAME["rare-commits"]
     scenario = model.scenario_of(case, draw_load(case, 240))
-    lucky, safe = keda.Settings(480, 15, 0.3, 1, 0), keda.Settings(150, 60, 0.1, 1, 0)
+    lucky, safe = keda.Settings(150, 60, 0.1, 1, 0), keda.Settings(150, 60, 0.1, 6, 0)
+
+    def late_on_one_draw(_, redrawn, settings):
+        return replace(GOOD, late=0.05 * (settings == lucky and redrawn.world.seed == 3))
+
     monkeypatch.setattr(model, "_candidates", lambda _: [lucky, safe])
-    assert model.tune_keda(case, scenario) == safe
-    monkeypatch.setattr(model, "OTHER_SEEDS", [0])
     assert model.tune_keda(case, scenario) == lucky
+    monkeypatch.setattr(model, "predict_keda", late_on_one_draw)
+    assert model.tune_keda(case, scenario) == safe
 
 
 GOOD = Measured(

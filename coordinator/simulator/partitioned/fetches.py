@@ -1,31 +1,38 @@
 """How librdkafka and Java consumers share their time: they handle events in the order they fetched them.
 
-The first fetch after a rebalance brings the whole backlog, one partition after another. Later fetches
-bring what has just arrived. As in `sharing`, `capacity` is that of each partition's member.
+The first fetch after a rebalance brings the whole backlog, one partition after another. librdkafka then
+fetches ahead, so later events are in order of arrival. Java's client fetches again only when it runs out,
+and gets the whole backlog each time. As in `sharing`, `capacity` is that of each partition's member.
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coordinator.simulator.load import Floats
 from coordinator.simulator.partitioned.arrivals import Arrivals, Ints
 
 
 def left_in_fetch_order(
-    waiting: Floats, members: Ints, capacity: Floats, done: Floats, first_fetch: Floats, arrivals: Arrivals
+    waiting: Floats, members: Ints, capacity: Floats, done: Floats, fetched: Floats, arrivals: Arrivals
 ) -> Floats:
-    """What remains of each partition. `done` and `first_fetch` are positions in its arrivals."""
+    """What remains of each partition. `done` and `fetched` are positions in its arrivals."""
     remaining = np.zeros(len(waiting))
     behind = (np.bincount(members, waiting)[members] > capacity).nonzero()[0]
     if not len(behind):
         return remaining
     waiting, members, capacity, done = waiting[behind], members[behind], capacity[behind], done[behind]
-    backlog = np.clip(first_fetch[behind] - done, 0, waiting)
+    backlog = np.clip(fetched[behind] - done, 0, waiting)
     drained = _one_at_a_time(backlog, members, capacity)
     spare = np.maximum(capacity - np.bincount(members, drained)[members], 0)
     columns = behind % len(arrivals.partitions)
     later = _oldest_first(waiting - backlog, members, spare, done + backlog, arrivals.totals, columns)
     remaining[behind] = np.maximum(waiting - drained - later, 0)
     return remaining
+
+
+def used_up(buffered: Floats, members: Ints) -> NDArray[np.bool_]:
+    """For each partition, whether its member has less than one fetched event left."""
+    return (np.bincount(members, np.maximum(buffered, 0).ravel())[members] < 1).reshape(buffered.shape)
 
 
 def _one_at_a_time(waiting: Floats, members: Ints, capacity: Floats) -> Floats:

@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from coordinator.simulator.load import Floats
 from coordinator.simulator.partitioned.arrivals import Ints
 from coordinator.simulator.partitioned.assignors import assign
-from coordinator.simulator.partitioned.fetches import left_in_fetch_order
+from coordinator.simulator.partitioned.fetches import left_in_fetch_order, used_up
 from coordinator.simulator.partitioned.sessions import Rebalance, Sessions
 from coordinator.simulator.partitioned.setup import Setup
 from coordinator.simulator.partitioned.sharing import left_waiting
-from coordinator.simulator.world import FETCHES
+from coordinator.simulator.world import SWEEPS, TURNS
 from tidegate.model.assignment import BACKLOG_SECONDS, BY_LOAD
 
 LOAD_WINDOW = 60  # seconds over which assigning by load measures arrivals, and between its reviews
@@ -38,7 +38,7 @@ class Groups:
         self._stopped_until = np.where(sizes[:, None] > 0, np.zeros(self.lag.shape), math.inf)
         self._first_member = np.arange(len(sizes))[:, None] * self.lag.shape[1]
         self._review_at = LOAD_WINDOW if self._world.assignor == BY_LOAD else math.inf
-        self._first_fetch = np.zeros(self.lag.shape)
+        self._fetched = np.zeros(self.lag.shape)
         self._sessions = [Sessions() for _ in sizes] if self._world.static_members else []
         self._assign(np.arange(len(sizes)))
         self._look_ahead()
@@ -82,6 +82,9 @@ class Groups:
     def work(self, until: int) -> None:
         self.lag, self.arrived = self.lag_after(until - self.now, until), self._arrivals.at(until)
         self.now = until
+        if self._world.serving == SWEEPS:
+            fetches = used_up(self._fetched - (self.arrived - self.lag), self._members)
+            self._fetched = np.where(fetches, self.arrived, self._fetched)
 
     def lag_after(self, seconds: float | Floats, until: int) -> Floats:
         """Part of the way to `until`. The seconds can differ by partition, if not within one member's."""
@@ -96,18 +99,16 @@ class Groups:
         np.maximum.at(capacity, self._members, reach.ravel())
         capacity = capacity[self._members]
         offered = np.minimum(waiting, reach)
-        if self._world.serving == FETCHES:  # a cut backlog would blur the order in which it arrived
+        if self._world.serving != TURNS:  # a cut backlog would blur the order in which it arrived
             offered = np.where(reach < capacity.reshape(reach.shape), offered, waiting)
         lag: Floats = waiting - offered + self._serve(offered, capacity)
         return lag
 
     def _serve(self, waiting: Floats, capacity: Floats) -> Floats:
-        if self._world.serving != FETCHES:
+        if self._world.serving == TURNS:
             return left_waiting(waiting.ravel(), self._members, capacity).reshape(waiting.shape)
-        done, first_fetch = (self.arrived - self.lag).ravel(), self._first_fetch.ravel()
-        left = left_in_fetch_order(
-            waiting.ravel(), self._members, capacity, done, first_fetch, self._arrivals
-        )
+        done, fetched = (self.arrived - self.lag).ravel(), self._fetched.ravel()
+        left = left_in_fetch_order(waiting.ravel(), self._members, capacity, done, fetched, self._arrivals)
         return left.reshape(waiting.shape)
 
     def _reassign(self, rows: Ints, before: Ints, early: float) -> NDArray[np.bool_]:
@@ -122,7 +123,7 @@ class Groups:
         resumes = np.where(working > 0, until, math.inf)[:, None]
         self._stopped_until[rows] = np.where(stops, resumes, self._stopped_until[rows])
         self._settled_at[rows] = until
-        self._first_fetch[rows] = self._arrivals.at(min(self.now + pause, self._arrivals.seconds))
+        self._fetched[rows] = self._arrivals.at(min(self.now + pause, self._arrivals.seconds))
         return stops
 
     def _change_static_members(self, rows: Ints, before: Ints, early: float) -> NDArray[np.bool_]:
@@ -136,7 +137,7 @@ class Groups:
         self._stopped_until[rows] = np.select(
             [stops, taken_over], [math.inf, self.now], self._stopped_until[rows]
         )
-        self._first_fetch[rows] = np.where(taken_over, self.arrived, self._first_fetch[rows])
+        self._fetched[rows] = np.where(taken_over, self.arrived, self._fetched[rows])
         if complete.any():
             stops[complete] = self._reassign(rows[complete], before[complete], early)
         return stops

@@ -11,7 +11,7 @@ from coordinator.simulator.partitioned.arrivals import Arrivals
 from coordinator.simulator.partitioned.groups import Groups
 from coordinator.simulator.partitioned.plant import PartitionedPlant
 from coordinator.simulator.partitioned.setup import set_up
-from coordinator.simulator.world import FETCHES, Outage, World
+from coordinator.simulator.world import FETCHES, SWEEPS, Outage, World
 from tests.coordinator.simulator.test_partitioned import STICKY, plant_for
 
 
@@ -47,6 +47,15 @@ def test_after_a_rebalance_the_last_partition_waits_for_the_whole_backlog():
     assert plant.done == pytest.approx([100, 50, 0] * 2)
     plant.advance(133)
     assert plant.done == pytest.approx([110] * 6)
+
+
+def test_sweeps_take_each_new_backlog_one_partition_at_a_time_too():
+    plant = plant_for([4, 4], 0, serving=SWEEPS, startup=45, pause=5)
+    plant.resize(1)
+    plant.advance(90)
+    assert plant.done == pytest.approx([200, 200])
+    plant.advance(110)
+    assert plant.done == pytest.approx([360, 240])
 
 
 def stopped_seconds(sizes, **world):

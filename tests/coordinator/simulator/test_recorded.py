@@ -88,7 +88,7 @@ def test_a_recording_gives_static_members_and_is_served_by_fetches_unless_flags_
     flags = ("simulate", path, "--rate", 20, "--max-delay", "60s", "--min-consumers", 3, "--max-consumers", 3)
     notes = " ".join(site.json(*flags)["notes"])
     assert "static members, a start with" in notes
-    assert "Assumed for 'web': consumers that handle events in the order of their fetches." in notes
+    assert "Assumed for 'web': consumers that serve their partitions by fetches." in notes
     notes = " ".join(site.json(*flags, "--no-static-members", "--serving", "turns")["notes"])
     assert ("static" in notes, "fetches" in notes) == (False, False)
 
