@@ -33,8 +33,8 @@ test-spanner: $(INSTALLED)
 drill: $(INSTALLED)
 	$(BIN)/python -m benchmarks.drill --seed $(SEED)
 
-# `simulation` is the name that `sizing` was released under.
-BENCH = $(patsubst simulation,sizing,$(NAME))
+# `simulation` and `live_sizing` are the names that these were released under.
+BENCH = $(patsubst live_sizing,clients,$(patsubst simulation,sizing,$(NAME)))
 
 bench: $(INSTALLED)
 	@test -f "benchmarks/$(BENCH).py" -o -f "benchmarks/$(BENCH)/__main__.py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|sizing|clients|assignment|soak (sizing also takes TRACES=folder)" >&2; exit 2; }

@@ -31,7 +31,7 @@ def deciding(consul_url: str) -> Iterator[Figure]:
     command = [sys.executable, "-m", "benchmarks.region.deciding", consul_url]
     found = json.loads(subprocess.run(command, stdout=subprocess.PIPE, timeout=900, check=True).stdout)
     bare = ("a bare pass over the offsets", found["bare_pass"])
-    yield Figure("deciding for 50,000 partitions, median", found["median"], *bare, 1.0)
+    yield Figure("deciding for 50,000 partitions, median", found["median"], *bare, 0.4)
     yield Figure("deciding, worst round", found["worst"], *bare, 1.0)
     yield Figure(
         "deciding, peak memory", found["memory"], "after one round", found["first_memory"], 500e6, megabytes

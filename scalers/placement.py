@@ -37,8 +37,9 @@ def place(
         unplaced[name], homeless[name] = board.fill(name)
     shares: dict[str, dict[str, Assignment]] = {node: {} for node in reports}
     for name, counts in board.counts.items():
+        alike = {count: replace(wanted[name], processes=count) for count in set(counts.values())}
         for node, count in (+counts).items():
-            shares[node][name] = replace(wanted[name], processes=count)
+            shares[node][name] = alike[count]
     nodes = {node: NodePlan(own, drain=node in drained) for node, own in shares.items()}
     return Placement(nodes, dict(+Counter(unplaced)), dict(+Counter(homeless)))
 

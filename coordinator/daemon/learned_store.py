@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import astuple
 
 from coordinator.sizing.experience import Experience, experience_of, memory_from
-from coordinator.sizing.learning import Learned
 from coordinator.sizing.memory import Memory
+from coordinator.sizing.resizes import Learned
 from tidegate.model.codec import decode_if_sound, encode, refuse_later
 from tidegate.model.plan import Plan
 from tidegate.stores import keys
@@ -52,7 +52,7 @@ class LearnedStore:
     ) -> None:
         def urgency(name: str) -> tuple[bool, float]:
             at, learned = self._saved.get(name, (-math.inf, Learned()))
-            return _differs(learned, memories[name].learned), now - at
+            return _differs(learned, memories[name].learned), abs(now - at)  # the clock can go back
 
         overdue = (False, max(SAVED_EVERY, SECONDS_PER_KEY * len(memories)))
         due = sorted((name for name in memories if urgency(name) >= overdue), key=urgency, reverse=True)

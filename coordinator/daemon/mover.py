@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 
-from metrics.kafka_lag import select_topics
+from metrics.topic_selection import select_topics
 from tidegate.errors import ServiceError
 from tidegate.kafka.admin import KafkaAdmin
 from tidegate.logs import Outage

@@ -16,10 +16,13 @@ REFRESH_SECONDS = 1800.0  # well inside offsets.retention.minutes, which is a we
 
 def places_to_commit(memory: Memory, *, refresh: bool) -> dict[Partition, int]:
     """What Kafka lacks: a commit that expired, or the first end seen by a group that starts there."""
+    if (offsets := memory.offsets) is None:
+        return {}
+    kept = (offsets.anchored & offsets.readable).tolist()
     return {
-        key: track.committed
-        for key, track in memory.tracks.items()
-        if track.anchored and track.time == memory.time and (refresh or track.seen.committed is None)
+        (seen.topic, seen.partition): committed
+        for seen, committed, keeps in zip(offsets.seen, offsets.committed.tolist(), kept, strict=True)
+        if keeps and (refresh or seen.committed is None)
     }
 
 
@@ -31,7 +34,9 @@ class PlaceKeeper:
 
     def keep(self, groups: Mapping[str, tuple[VirtualClusterPlan, Memory]], now: float) -> None:
         """`groups` have no members. Kafka refuses the commit if one has joined meanwhile."""
-        self._refreshed = {group: at for group, at in self._refreshed.items() if now - at < REFRESH_SECONDS}
+        self._refreshed = {
+            group: at for group, at in self._refreshed.items() if 0 <= now - at < REFRESH_SECONDS
+        }
         for group, (own, memory) in groups.items():
             if own.observe_only or own.running or own.lag is None:
                 continue

@@ -9,8 +9,8 @@ from coordinator.simulator.scenario import ROUNDS_BETWEEN_REPORTS, Progress, Sce
 from coordinator.simulator.sensor import Sensor, offsets_per_event
 from coordinator.simulator.world import World
 from coordinator.sizing.decide import Decision, decide
-from coordinator.sizing.learning import Learned
 from coordinator.sizing.memory import Memory
+from coordinator.sizing.resizes import Learned
 from coordinator.sizing.tuning import TUNING, Tuning
 from tidegate.model.reading import Reading
 from tidegate.model.thresholds import ThresholdSet

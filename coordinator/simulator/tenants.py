@@ -4,7 +4,7 @@ import numpy as np
 
 from coordinator.simulator.load import Load, check_span
 from coordinator.traces.load_trace import ALL, LoadTrace
-from metrics.kafka_lag import select_topics
+from metrics.topic_selection import select_topics
 from tidegate.errors import InputError
 from tidegate.model.config import Config
 

@@ -1,18 +1,18 @@
 """Load that repeats, daily or sooner."""
 
 import math
-from itertools import accumulate
+from statistics import median
 from typing import NamedTuple
 
 import numpy as np
 
 BIN = 60.0  # seconds
-DAY = 1440  # bins
-KEPT = 5 * DAY // 2
-SHORTEST = 4
-CYCLES_USED = 6
-TRUSTED = 0.5  # correlation with itself, one period apart
-CLEARLY_BETTER = 1.25  # so that a multiple of the period does not win by chance
+DAY = 1440  # bins; the longest period
+KEPT = 5 * DAY // 2  # bins; a daily cycle must have been seen more than twice
+CYCLES_USED = 6  # earlier periods that are looked at; older ones may be out of date
+MIN_AUTOCORRELATION = 0.5
+CLEARLY_BETTER = 1.25  # a factor, so that a multiple of the period does not win by chance
+BURST = 10.0  # times the usual rate; a cycle with such a peak is a batch, not a daily swell
 
 
 class Cycle(NamedTuple):
@@ -37,6 +37,11 @@ class Cycle(NamedTuple):
         looks_again = count >= 20 and count // every != self.closed // every
         return Cycle(bins, rest, rate * rest, count, _find_period(bins) if looks_again else self.period)
 
+    @property
+    def in_bursts(self) -> bool:
+        last = self.bins[-self.period :] if self.period else ()
+        return bool(last) and max(last) > BURST * median(last)
+
     def ahead(self, seconds: float) -> list[tuple[float, ...]]:
         """What the coming `seconds` held in each earlier cycle. Empty if no period is trusted."""
         if not self.period:
@@ -44,19 +49,6 @@ class Cycle(NamedTuple):
         span, size = max(math.ceil(seconds / BIN), 1), len(self.bins)
         starts = (size - back * self.period for back in range(1, min(size // self.period, CYCLES_USED) + 1))
         return [self.bins[start : start + span] for start in starts]
-
-    def steady_rate(self, delay: float) -> float:
-        """The least constant rate that would have handled the last two cycles within `delay`."""
-        bins = self.bins[-2 * self.period :]
-        totals = list(accumulate(bins, initial=0.0))
-        return max(
-            totals[-1] / len(bins),
-            *(
-                (totals[end] - totals[start]) / (end - start + delay / BIN)
-                for start in range(len(bins))
-                for end in range(start + 1, min(start + self.period, len(bins)) + 1)
-            ),
-        )
 
 
 def _find_period(bins: tuple[float, ...]) -> int:
@@ -68,14 +60,15 @@ def _find_period(bins: tuple[float, ...]) -> int:
     if energy[-1] <= 1e-6 * float(level @ level):
         return 0
     spectrum = np.fft.rfft(change, 2 * size)
-    lags = np.arange(SHORTEST, min(2 * len(bins) // 3, DAY) + 1)
+    lags = np.arange(3, min(2 * len(bins) // 3, DAY) + 1)
     products = np.fft.irfft(spectrum * spectrum.conj())[lags]
-    likeness = products / np.sqrt(
+    autocorrelation = products / np.sqrt(
         energy[size - lags - 1] * (energy[-1] - energy[lags - 1]) + 1e-9 * energy[-1] ** 2
     )
-    period, best = 0, TRUSTED / CLEARLY_BETTER
-    peaks = (likeness > TRUSTED) & (likeness >= np.roll(likeness, -1))
-    for index in np.flatnonzero(peaks):
-        if likeness[index] > best * CLEARLY_BETTER:
-            period, best = int(lags[index]), likeness[index]
+    period, best = 0, MIN_AUTOCORRELATION / CLEARLY_BETTER
+    peaks = (autocorrelation > MIN_AUTOCORRELATION) & (autocorrelation >= np.roll(autocorrelation, -1))
+    peaks[1:] &= autocorrelation[1:] > autocorrelation[:-1]  # a smooth load is like itself at every short lag
+    for index in np.flatnonzero(peaks[1:]) + 1:
+        if autocorrelation[index] > best * CLEARLY_BETTER:
+            period, best = int(lags[index]), autocorrelation[index]
     return period

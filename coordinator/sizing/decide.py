@@ -7,7 +7,6 @@ from typing import NamedTuple
 from coordinator.sizing.budget import Claim, share
 from coordinator.sizing.limits import Proposal
 from coordinator.sizing.memory import Memory
-from coordinator.sizing.rules import Surplus
 from coordinator.sizing.tuning import TUNING, Tuning
 from coordinator.sizing.virtual_cluster import Assessment, Hold, assess
 from coordinator.sizing.workers import limited, size_workers
@@ -35,7 +34,9 @@ def decide(
     holds = holds or {}
     seen = {name: reading.virtual_clusters.get(name, _MISSING) for name in thresholds.virtual_clusters}
     assessed = {
-        name: assess(name, seen[name], own, memories.get(name) or Memory(), reading.time, holds.get(name))
+        name: assess(
+            name, seen[name], own, memories.get(name) or Memory(), reading.time, holds.get(name), tuning
+        )
         for name, own in thresholds.virtual_clusters.items()
     }
     proposals, pools = _within_budget(
@@ -111,5 +112,5 @@ def _note_size(memory: Memory, proposal: Proposal, size: int, now: float, *, fol
         if proposal.consumers != memory.wanted:
             memory.last_resize = Resize(now, size, proposal.consumers, proposal.reasons)
         if followed:
-            memory.surplus = Surplus()
+            memory.idle = 0.0
     memory.wanted = proposal.consumers

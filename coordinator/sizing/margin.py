@@ -1,115 +1,84 @@
-"""The rate to stay ready for, where more consumers cannot start within the delay.
-
-Surprises are kept against the plain forecast and against the load's cycle. The cheaper bound is used.
-"""
+"""The one margin: how far arrivals have overshot their forecast, widened by how many events were late."""
 
 import math
 from typing import NamedTuple
 
-from coordinator.sizing.checks import Check, Checks
-from coordinator.sizing.offsets import weight
-from coordinator.sizing.surprises import Surprises
+import numpy as np
 
-ERROR_MEMORY, LONG_MEMORY = 7200.0, 86400.0  # seconds
-SHORTEST_HORIZON = 30.0
-UNCOVERED_SHARE = 0.007  # of events
-ERROR_SCALE, LEVEL_SCALE, PEAK_SCALE = 0.17, 0.032, 0.002  # what an overshoot is measured against
-FIRST_MARGIN, FIRST_CYCLE_MARGIN, LEAST_CYCLE_MARGIN = 0.6, 1.6, 0.5
-HEAVIEST = 8.0  # times the usual rate; a flood that comes once must not set the margin for days
-CYCLE_MUST_SAVE = 0.8
-WIDENING_PER_LATE_SHARE, MOST_WIDENING = 24.0, 0.48
+from coordinator.sizing.cycles import BIN
+from coordinator.sizing.forecast import Forecast
+from coordinator.sizing.offsets import Offsets, highest, weight
+from coordinator.sizing.resizes import USUAL_STARTUP
+from coordinator.sizing.tuning import LONG_MEMORY, Tuning
+
+LATE_GOAL, EXPOSED_LATE_GOAL = 0.001, 0.01  # shares of events
 
 
-class Baseline(NamedTuple):
-    rate: float
-    scale: float
+def late_goal(lead: float, max_delay: float) -> float:
+    """The share of events that may be late. It is higher where more consumers cannot come in time."""
+    return EXPOSED_LATE_GOAL if lead > max_delay else LATE_GOAL
+
+
+def late_events(before: Offsets, offsets: Offsets, limit: float, elapsed: float) -> float:
+    """Of those handled between two readings, if each partition's delay moved evenly."""
+    if before.keys is not offsets.keys or max(highest(before.delay), highest(offsets.delay)) <= limit:
+        return 0.0
+    over = np.maximum(before.delay, offsets.delay) - limit - max(highest(offsets.commit_gap) - elapsed, 0) / 2
+    return float(offsets.handled @ np.clip(over / (abs(offsets.delay - before.delay) + 1e-9), 0.0, 1.0))
 
 
 class Margin(NamedTuple):
-    checks: Checks[tuple[Baseline, Baseline | None]] = Checks()
+    """Rates are in offsets a second."""
+
+    age: float = 0.0
     error: float = 0.0
-    """How far the plain forecast is off, on average."""
-    peak: float = 0.0
-    plain: Surprises = Surprises()
-    cyclic: Surprises = Surprises()
-    mean_plain_bound: float = 0.0
-    mean_cyclic_bound: float = 0.0
+    """How far the forecast is off, on average."""
+    overshoots: tuple[float, ...] = ()
+    """By how much the rate passed it. They are kept only where a start-up takes longer than the delay."""
+    worst: float = 0.0
+    """Among them, but for the few that the late goal allows to be missed."""
+    expected: float | None = None
+    seconds: float = 0.0
+    arrived: float = 0.0
+    """The forecast that is being checked, and what has come since."""
     events: float = 0.0
     late_events: float = 0.0
 
-    @property
-    def late_share(self) -> float:
-        return self.late_events / self.events if self.events else 0.0
+    def burn(self, goal: float, tuning: Tuning) -> float:
+        """0 with no late events, and 1 with as many as it aims for. It stops a little beyond."""
+        return min(self.late_events / (self.events + 1) / goal / tuning.late_aim, 1.3)
 
-    def counting(self, events: float, late_events: float, elapsed: float) -> "Margin":
-        kept = math.exp(-elapsed / LONG_MEMORY)
-        return self._replace(
-            events=self.events * kept + events, late_events=self.late_events * kept + late_events
-        )
-
-
-class Expected(NamedTuple):
-    plain: float
-    cyclic: float | None
-    level: float
-    """The rate over the last hour or so."""
+    def high_rate(self, forecast: Forecast, lead: float, burn: float, tuning: Tuning) -> float:
+        """The rate to stay ready for."""
+        if forecast.cycle.in_bursts:
+            peaks = map(max, forecast.cycle.ahead(lead + 2 * BIN))
+            return tuning.cycle_margin * max(forecast.soon, *peaks)
+        return _baseline(forecast) + tuning.margin * burn * self.worst
 
 
-def high_rate(
-    before: Margin, now: Check[Expected], elapsed: float, exposure: float, max_delay: float
-) -> tuple[Margin, float]:
-    rate, cycle_rate, level = now.guess
-    plain = Baseline(rate, ERROR_SCALE * before.error + LEVEL_SCALE * level + PEAK_SCALE * before.peak + 1e-9)
-    cyclic = None if cycle_rate is None else Baseline(cycle_rate, cycle_rate + 0.1 * level + 1e-9)
-    margin = _after_judging(before, Check(now.time, now.total, (plain, cyclic)), elapsed, exposure, level)
-    if exposure <= 0:
-        return margin, rate
-
-    uncovered = UNCOVERED_SHARE * min(max(exposure / max_delay, 0.05), 1)
-    widened = 1 + min(WIDENING_PER_LATE_SHARE * margin.late_share, MOST_WIDENING)
-
-    def bound(base: Baseline, surprises: Surprises, first_margin: float) -> float:
-        learned = surprises.exceeded_by(uncovered) * base.scale * widened
-        extra = max(learned, first_margin * base.rate * surprises.inexperience)
-        return min(base.rate + extra, 2 * max(margin.peak, rate))
-
-    by_plain = bound(plain, margin.plain, FIRST_MARGIN)
-    if cyclic is None:
-        return margin, by_plain
-    by_cycle = max(bound(cyclic, margin.cyclic, FIRST_CYCLE_MARGIN), (1 + LEAST_CYCLE_MARGIN) * cyclic.rate)
-    share = -math.expm1(-elapsed / ERROR_MEMORY)
-    margin = margin._replace(
-        mean_plain_bound=margin.mean_plain_bound + (by_plain - margin.mean_plain_bound) * share,
-        mean_cyclic_bound=margin.mean_cyclic_bound + (by_cycle - margin.mean_cyclic_bound) * share,
-    )
-    return (
-        margin,
-        by_cycle if margin.mean_cyclic_bound < CYCLE_MUST_SAVE * margin.mean_plain_bound else by_plain,
-    )
-
-
-def _after_judging(
-    margin: Margin,
-    now: Check[tuple[Baseline, Baseline | None]],
-    elapsed: float,
-    exposure: float,
-    level: float,
+def follow_errors(
+    before: Margin, forecast: Forecast, rate: float, newly_late: float, elapsed: float, exposure: float
 ) -> Margin:
-    checks, judged = margin.checks.step(now, max(exposure, SHORTEST_HORIZON), elapsed)
-    if judged is None:
-        return margin._replace(checks=checks)
-    (plain, cyclic), actual, span = judged
+    """`exposure` is how much of the lead time lies beyond the delay."""
+    age, error, overshoots, worst, expected, seconds, arrived, events, late = before
+    seconds, arrived, horizon = seconds + elapsed, arrived + rate * elapsed, max(exposure, USUAL_STARTUP)
+    if expected is not None and seconds >= horizon - elapsed / 2:
+        overshoot, age, expected = arrived / seconds - expected, age + seconds, None
+        error += (abs(overshoot) - error) * weight(seconds, LONG_MEMORY, age)
+        if exposure > 0:
+            overshoots = (*overshoots[-int(LONG_MEMORY / horizon) :], max(overshoot, 0.0))
+            worst = worst_of(overshoots)
+    if expected is None:
+        expected, seconds, arrived = _baseline(forecast), 0.0, 0.0
+    kept = math.exp(-elapsed / LONG_MEMORY)
+    events, late = events * kept + rate * elapsed, late * kept + newly_late
+    return Margin(age, error, overshoots, worst, expected, seconds, arrived, events, late)
 
-    def with_this(surprises: Surprises, base: Baseline | None) -> Surprises:
-        if base is None or exposure <= 0:
-            return surprises
-        return surprises.add((actual - base.rate) / base.scale, min(actual, HEAVIEST * level) * span, span)
 
-    return margin._replace(
-        checks=checks,
-        error=margin.error
-        + (abs(actual - plain.rate) - margin.error) * weight(span, ERROR_MEMORY, checks.age),
-        peak=max(margin.peak * math.exp(-span / LONG_MEMORY), actual),
-        plain=with_this(margin.plain, plain),
-        cyclic=with_this(margin.cyclic, cyclic),
-    )
+def worst_of(overshoots: tuple[float, ...]) -> float:
+    return sorted(overshoots)[int(len(overshoots) * (1 - EXPOSED_LATE_GOAL / 2))] if overshoots else 0.0
+
+
+def _baseline(forecast: Forecast) -> float:
+    """A lull does not make the next surge any smaller."""
+    return max(forecast.later, forecast.means[2])

@@ -1,183 +1,201 @@
 """The first half of a virtual cluster's round: what the reading says, and what it teaches."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
-from coordinator.sizing import alerts, gain, projection
-from coordinator.sizing.capacity import Capacity
-from coordinator.sizing.flow import Demand, Flow, demand, follow
-from coordinator.sizing.forecast import Horizons, look_ahead
-from coordinator.sizing.learning import learn
+import numpy as np
+
+from coordinator.sizing import gain
+from coordinator.sizing.assignment import follow_group
+from coordinator.sizing.forecast import look_ahead
+from coordinator.sizing.lag import advance
+from coordinator.sizing.margin import follow_errors, late_events, late_goal
 from coordinator.sizing.memory import Memory
-from coordinator.sizing.offsets import Context, Mark
-from coordinator.sizing.projection import Backlog
-from coordinator.sizing.rules import Surplus
+from coordinator.sizing.offsets import Offsets
+from coordinator.sizing.resizes import MAX_PAUSE, STATIC_PAUSE, follow_resizes, time_pause
+from coordinator.sizing.speed import measure
+from coordinator.sizing.stalls import STUCK_AFTER, Stalls, follow_stalls
+from coordinator.sizing.steps import Context
+from coordinator.sizing.tuning import LONG_MEMORY, Tuning
 from tidegate.model.reading import VirtualClusterReading
 from tidegate.model.thresholds import Thresholds
 
-USUAL_STARTUP, USUAL_PAUSE = 30.0, 5.0
-HELD_BACK, PAUSES_HELD_BACK = 0.04, 0.13  # of the delay, and of the pause
-WARINESS_HOLDS_BACK = 0.3  # of the delay, at most
-BATCH_SHARE = 0.25  # of the delay; Spark's work shows only when a batch ends
-SETTLING = 120.0  # seconds after Kafka was last in trouble
-NOTICE_SECONDS = 900.0
+MIN_BUSY = 0.1  # a share of the time; below it, a consumer's own overhead would hide its speed
+
+
+class Round(NamedTuple):
+    """What is given for one virtual cluster."""
+
+    name: str
+    seen: VirtualClusterReading
+    thresholds: Thresholds
+    size: int
+    """The size in force, those still starting included."""
+    now: float
+    """By a clock that never goes back."""
+    tuning: Tuning
+
+    @property
+    def running(self) -> int:
+        return self.size if self.seen.consumers is None else self.seen.consumers
+
+    @property
+    def followed(self) -> bool:
+        """Whether the plan is applied round by round. Advice cannot count on a later correction."""
+        return self.seen.asked is not None
 
 
 class Observed(NamedTuple):
-    flow: Flow
-    demand: Demand
-    capacity: Capacity
+    offsets: Offsets
+    stalls: Stalls
     speed: float | None
+    """Of one consumer: as measured, or as given, or else the most that one was seen to handle."""
     speed_is_a_floor: bool
-    """No speed was given or measured, so this is only the most that a consumer was seen to handle."""
     startup: float
     pause: float
     interval: float
     deadline: float
-    wariness: float
-    """Rises from 0 to 1 as the share of late events nears and passes its goal."""
+    """The delay, less what is held in reserve."""
+    burn: float
     calm: bool
+    """Whether Kafka and the consumers are in a state to be learned from."""
 
     @property
     def lead(self) -> float:
         return self.interval + self.startup + self.pause
 
 
-def timings(memory: Memory, max_delay: float) -> tuple[float, float]:
-    """The start-up time and the pause: as learned, or else as they usually are."""
-    startup, pause = memory.learned.startup, memory.learned.pause
-    return (
-        min(USUAL_STARTUP, max_delay / 2) if startup is None else startup,
-        min(USUAL_PAUSE, max_delay / 10) if pause is None else pause,
-    )
-
-
-def late_goal(lead: float, max_delay: float) -> float:
-    """The share of events that may be late. It is higher where more consumers cannot come in time."""
-    return 0.01 if lead > max_delay else 0.001
-
-
 def unsettle(memory: Memory, thresholds: Thresholds, now: float) -> None:
-    memory.unsettled_until = now + max(SETTLING, thresholds.max_delay)
+    memory.unsettled_until = now + max(MAX_PAUSE, thresholds.max_delay)
 
 
 def usable_speed(
     memory: Memory, seen: VirtualClusterReading, thresholds: Thresholds
 ) -> tuple[float | None, bool]:
     """What one consumer gets through in a second, less what Spark's batches lose to their fixed time."""
-    floor = memory.study.speed.at_least
-    speed = memory.learned.speed or max(thresholds.rate or 0.0, floor)
+    speed = memory.learned.speed or max(thresholds.rate or 0.0, memory.speedometer.at_least)
     usable = speed * max(1 - seen.batch_overhead / (thresholds.max_delay / 3), 0.25)
     return usable or None, memory.learned.speed is None and thresholds.rate is None
 
 
-def observe(
-    seen: VirtualClusterReading,
-    thresholds: Thresholds,
-    memory: Memory,
-    size: int,
-    now: float,
-    *,
-    learns: bool,
-) -> Observed:
+def observe(given: Round, memory: Memory, *, learns: bool) -> Observed:
     """Brings `memory` up to date."""
-    max_delay = thresholds.max_delay
-    elapsed = 0.0 if memory.time is None else max(now - memory.time, 0.0)
-    patience = max(min(max_delay / 2, 60.0), memory.learned.startup or 0.0)
-    context = Context(now, bool(seen.consumers), thresholds.start_from == "latest", patience)
-    memory.tracks, flow = follow(memory.tracks, seen.partitions or (), context)
-    after_a_gap, memory.time, memory.blind_since = memory.blind_since is not None, now, None
-    if flow.unreadable or seen.under_replicated:
-        unsettle(memory, thresholds, now)
+    seen, now, max_delay = given.seen, given.now, given.thresholds.max_delay
+    elapsed = 0.0 if memory.time is None else now - memory.time
+    patience = max(min(max_delay / 2, STUCK_AFTER), memory.learned.startup or 0.0)
+    context = Context(now, max_delay, given.running > 0, given.thresholds.start_from == "latest", patience)
+    earlier, offsets = memory.offsets, advance(memory.offsets, seen.partitions or (), context)
+    memory.offsets = offsets
+    if seen.under_replicated or np.count_nonzero(offsets.readable) < len(offsets.keys):
+        unsettle(memory, given.thresholds, now)
     calm = learns and not seen.rolling_out and now >= memory.unsettled_until
+    if elapsed:
+        # Advice is not tied to the pace at which the readings were taken, and an outage is no round.
+        steady = given.followed and memory.blind_since is None
+        memory.interval = elapsed if steady else min(elapsed, max_delay / 4)
+    memory.time, memory.blind_since = now, None
+    stalls = _follow_consumers(given, memory, offsets, elapsed, calm=calm)
 
-    speed, _ = usable_speed(memory, seen, thresholds)
-    wanted = demand(flow, speed, max_delay, splits_partitions=seen.splits_partitions)
-    capacity = Capacity() if seen.splits_partitions else Capacity(flow.partitions, wanted.largest_share)
-    if elapsed or memory.study.resizes.size is None:
-        _learn(
-            memory,
-            seen,
-            flow,
-            wanted,
-            capacity,
-            size,
+    startup, pause = memory.learned.timings(max_delay)
+    lead, tuning = memory.interval + startup + pause, given.tuning
+    burn = memory.margin.burn(late_goal(lead, max_delay), tuning)
+    # Little is known of what happens between readings, and Spark's work shows only when a batch ends.
+    reserve = max(tuning.reserve, min(memory.interval / max_delay, 0.5) / 3)
+    deadline = max_delay * (1 - reserve - (0.25 if seen.batch_overhead else 0.0))
+    deadline -= min(max(burn - 0.5, 0.0) * tuning.reserve * max_delay, max(deadline - lead, 0.0))
+    if elapsed and offsets.age:
+        rate = float(offsets.arriving.sum())
+        if rate:
+            creep = elapsed**2 / LONG_MEMORY if memory.forecast.means[0] else math.inf
+            delay = float(offsets.delay @ offsets.arriving) / rate
+            memory.staleness = min(delay, elapsed / 2, memory.staleness + creep)
+        limit = max_delay + memory.staleness
+        late = late_events(earlier, offsets, limit, elapsed) if calm and earlier else 0.0
+        memory.forecast = look_ahead(memory.forecast, rate, elapsed, lead, tuning)
+        memory.margin = follow_errors(memory.margin, memory.forecast, rate, late, elapsed, lead - deadline)
+        memory.quiet_for = 0.0 if rate else memory.quiet_for + elapsed
+    speed, is_a_floor = usable_speed(memory, seen, given.thresholds)
+    return Observed(offsets, stalls, speed, is_a_floor, startup, pause, memory.interval, deadline, burn, calm)
+
+
+def _follow_consumers(
+    given: Round, memory: Memory, offsets: Offsets, elapsed: float, *, calm: bool
+) -> Stalls:
+    """While things are not `calm`, as when brokers restart, sizes are followed but nothing is learned."""
+    seen, now, max_delay, running = given.seen, given.now, given.thresholds.max_delay, given.running
+    was_running, stalls = memory.resizes.running, memory.stalls if offsets.keys is memory.group.keys else None
+    # None is started while there is nothing to read, and that wait is no start-up.
+    size = given.size if offsets.keys else running
+    memory.resizes, learned = follow_resizes(
+        memory.resizes, memory.learned, size, running, now, elapsed, max_delay, static=seen.static_members
+    )
+    # In a group that was never joined, a command counts as running once it is up, which times nothing.
+    if seen.members == 0 and not seen.splits_partitions and not offsets.commit_gap.any():
+        learned = memory.learned
+    settled = running == size and now - memory.resizes.changed > STATIC_PAUSE and not seen.rolling_out
+    memory.group = follow_group(memory.group, seen, offsets, settled=settled)
+    rebalancing = now - elapsed < memory.resizes.resumes
+    stalls = memory.stalls = follow_stalls(
+        stalls, offsets, memory.group, running, elapsed, max_delay, rebalancing=rebalancing
+    )
+    if calm:
+        memory.learned = learned
+    if not (calm and running and offsets.keys):
+        memory.resizes = memory.resizes._replace(silence=None)
+        memory.speedometer, memory.gain = memory.speedometer.disturbed(), memory.gain._replace(trial=None)
+    elif elapsed and offsets.age:
+        was_saturated = memory.speedometer.saturated and not rebalancing
+        memory.resizes, memory.learned = time_pause(
+            memory.resizes,
+            learned,
+            offsets,
+            memory.staleness,
             now,
             elapsed,
-            estimate=memory.learned.speed or thresholds.rate,
-            calm=calm,
+            max_delay,
+            eager=memory.group.eager,
         )
-    unknown_before, (speed, is_a_floor) = speed is None, usable_speed(memory, seen, thresholds)
-    if unknown_before:
-        wanted = demand(flow, speed, max_delay, splits_partitions=seen.splits_partitions)
-
-    # Advice is not tied to the pace at which the readings were taken, and an outage is no round.
-    interval = min(elapsed, max_delay / 4) if seen.asked is None or after_a_gap else elapsed
-    startup, pause = timings(memory, max_delay)
-    held_back = HELD_BACK * max_delay + PAUSES_HELD_BACK * pause + memory.skew
-    held_back += BATCH_SHARE * max_delay if seen.batch_overhead else 0.0
-    lead = interval + startup + pause
-    wariness = min(max(memory.forecast.margin.late_share / late_goal(lead, max_delay) - 0.5, 0.0), 1.0)
-    held_back += wariness * min(max(max_delay - held_back - lead, 0.0), WARINESS_HOLDS_BACK * max_delay)
-    deadline = max(max_delay - held_back, max_delay / 4)
-    observed = Observed(
-        flow, wanted, capacity, speed, is_a_floor, startup, pause, interval, deadline, wariness, calm
-    )
-    if elapsed and flow.arriving is not None:
-        _follow_load(memory, observed, max_delay, now, elapsed)
-    elif not memory.arrivals:
-        memory.arrivals = (Mark(now, memory.forecast.total),)
-    notices = {code: each for code, each in memory.notices.items() if each[0] > now}
-    memory.notices = notices | {each.code: (now + NOTICE_SECONDS, each) for each in alerts.happenings(flow)}
-    return observed
+        _learn_speed(given, memory, offsets, stalls, elapsed, settled=settled)
+        if was_running is not None and was_running != running:
+            if running > was_running:  # so a probe that had to be undone is not repeated at once
+                memory.speedometer = memory.speedometer._replace(calm_for=0.0)
+            usable = memory.group.usable or max(was_running, running)
+            # The mean may hold the work of a larger size, from before or from this very round.
+            most = was_running * (learned.speed or given.thresholds.rate or math.inf)
+            throughput = min(float(offsets.mean_handling @ ~stalls.stalled), most)
+            memory.gain = gain.on_resize(
+                memory.gain, min(was_running, usable), min(running, usable), throughput
+            )
+        elif memory.gain.trial or memory.gain.ceiling:
+            saturated = was_saturated and memory.speedometer.saturated and not stalls.stalled.any()
+            memory.gain = gain.review(memory.gain, offsets, running, now, elapsed, saturated=saturated)
+    if calm and seen.speed:
+        memory.learned = replace(memory.learned, speed=seen.speed)
+    return stalls
 
 
-def _learn(
-    memory: Memory,
-    seen: VirtualClusterReading,
-    flow: Flow,
-    wanted: Demand,
-    capacity: Capacity,
-    size: int,
-    now: float,
-    elapsed: float,
-    *,
-    estimate: float | None,
-    calm: bool,
+def _learn_speed(
+    given: Round, memory: Memory, offsets: Offsets, stalls: Stalls, elapsed: float, *, settled: bool
 ) -> None:
-    before = memory.study
-    teaches = calm and not (wanted.standing_still and before.resizes.pause is None)
-    memory.learned, memory.study = learn(
-        memory.learned, before, seen, flow, size, now, elapsed, estimate=estimate, calm=teaches
+    running, busy, undisturbed_for = given.running, given.seen.busy, given.now - memory.resizes.resumes
+    meter = (
+        memory.speedometer.disturbed()
+        if stalls.standing_still and offsets.commit_gap.any()
+        else memory.speedometer
     )
-    was, running = before.resizes.running, memory.study.resizes.running or 0
-    if not calm:
-        memory.gain = memory.gain._replace(trial=None)
-        return
-    if was is not None and was != running:
-        memory.surplus = Surplus()
-        growth = capacity.of(running) / capacity.of(was) if was else 1.0
-        memory.gain = gain.on_resize(memory.gain, was, running, before.speed.throughput, growth)
-    if memory.gain.trial or memory.gain.ceiling:
-        memory.gain = gain.review(memory.gain, memory.study.speed, running, now)
-    memory.calm_for = (
-        memory.calm_for + elapsed if was == running and not any(t.behind for t in flow.tracks) else 0.0
+    speed, memory.speedometer = measure(
+        memory.learned.speed,
+        meter,
+        offsets,
+        memory.group,
+        stalls,
+        running,
+        given.now,
+        elapsed,
+        undisturbed_for,
     )
-
-
-def _follow_load(memory: Memory, observed: Observed, max_delay: float, now: float, elapsed: float) -> None:
-    flow, wanted = observed.flow, observed.demand
-    late_events = (flow.handling or 0.0) * elapsed if wanted.delay > max_delay and observed.calm else 0.0
-    horizons = Horizons(observed.lead, observed.lead - observed.deadline, max_delay)
-    memory.forecast, memory.outlook = look_ahead(
-        memory.forecast, wanted.arriving, late_events, now, elapsed, horizons
-    )
-    memory.arrivals = projection.remember(memory.arrivals, Mark(now, memory.forecast.total), max_delay)
-    memory.quiet_for = 0.0 if flow.arriving else memory.quiet_for + elapsed
-
-    in_order = Backlog(wanted.waiting, memory.arrivals).age()
-    skew = 0.0 if in_order is None else min(wanted.delay - in_order, max_delay / 2)
-    memory.skew = max(skew, memory.skew * math.exp(-elapsed / max_delay))
-    if flow.handling:
-        memory.losing_for = memory.losing_for + 1 if wanted.waiting > memory.waiting_at_commit else 0
-        memory.waiting_at_commit = wanted.waiting
+    if busy and busy >= MIN_BUSY and settled and memory.speedometer.calm_for:
+        speed = float(offsets.mean_handling.sum()) / running / min(busy, 1.0) or speed
+    if speed != memory.learned.speed:
+        memory.learned = replace(memory.learned, speed=speed)

@@ -1,74 +1,26 @@
-"""One partition's offsets, read round after round: its lag, delay and rates."""
+"""What is known of a group's partitions, as a column for each fact."""
 
 import math
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from tidegate.model.reading import PartitionReading
 
-MOST_MARKS = 64
-RATE_MEMORY = 120.0  # seconds
+Partition = tuple[str, int]
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+
+RATE_MEMORY = 45.0  # seconds: long enough to calm a partition's noise, and short enough to see a flood
+UNKNOWN = -1
 
 
-class Mark(NamedTuple):
-    time: float
-    total: float
-
-
-Marks = tuple[float, ...]
-"""Times, each followed by where the partition's end stood then. Pairs would keep the collector busy."""
-
-
-@dataclass(slots=True)
-class Track:
-    """What is known of one partition. It is never changed, though freezing it would slow a large region."""
-
-    seen: PartitionReading
-    committed: int
-    """The commit, or else where the group would start."""
-    position: int
-    """The next offset to handle: past what retention removed, and past markers that nobody will commit."""
-    end: int
-    waiting: int
-    marks: Marks
-    """From when the end passed `position` until now."""
-    delay: float | None
-    anchored: bool
-    """Whether `committed` is a place that the group must not lose."""
-    age: float = 0.0
-    """For how long it has been watched. The figures below need a second reading."""
-    arriving: float = 0.0
-    handling: float = 0.0
-    mean_arriving: float = 0.0
-    mean_handling: float = 0.0
-    mean_expiring: float = 0.0
-    behind: int = 0
-    """How many commits in a row fell short of events that were already there a round before."""
-    stalled: float = 0.0
-    """For how long events have waited on a running consumer with no commit."""
-    commit_gap: float = 0.0
-    """How long its latest commit took to come."""
-    rewound: int = 0
-    lost: int = 0
-
-    @property
-    def time(self) -> float:
-        return self.marks[-2]
-
-    @property
-    def name(self) -> str:
-        where = f"{self.seen.topic}:{self.seen.partition}"
-        return f"{where} (tenant {self.seen.tenant})" if self.seen.tenant else where
-
-
-class Context(NamedTuple):
-    now: float
-    consuming: bool
-    """Whether any consumer runs."""
-    starts_at_latest: bool = False
-    marker_patience: float = 30.0
-    """How long a lag of 1 must outlast a running consumer to be taken for a transaction marker."""
+def highest(values: Floats) -> float:
+    """Several times quicker than `max` on small arrays, of which a round has many."""
+    return values.item(values.argmax()) if values.size else 0.0
 
 
 def weight(elapsed: float, memory: float, age: float) -> float:
@@ -76,88 +28,92 @@ def weight(elapsed: float, memory: float, age: float) -> float:
     return max(-math.expm1(-elapsed / memory), elapsed / age)
 
 
-def advance(before: Track | None, seen: PartitionReading, end: int, context: Context) -> Track:
-    """It runs for every partition in every round, so it compares where `min` and `max` would read better."""
-    commit = seen.committed if seen.committed is not None and seen.committed >= 0 else None
-    if before is None or end < before.end:
-        # An end that went back belongs to a topic that was made again. Its old commit says nothing.
-        return _first(
-            seen, end, None if before and commit and commit > end else commit, context, before is None
-        )
-    elapsed = context.now - before.marks[-2]
-    if elapsed <= 0:
-        return before
+class Offsets(NamedTuple):
+    """Each array has an entry for each partition. Rates are in offsets a second."""
 
-    start, was_at, last_end = seen.start or 0, before.position, before.end
-    committed = commit if commit is not None else before.committed if before.anchored else start
-    reached = committed if committed < end else end
-    moved = reached - (before.committed if before.committed < last_end else last_end)
-    stalled = before.stalled + elapsed if not moved and before.waiting and context.consuming else 0.0
-    position = was_at if moved >= 0 and was_at > reached else reached
-    if position < start:
-        position = min(start, end)
-    only_a_marker = stalled >= context.marker_patience and end == last_end == position + 1
-    if seen.has_records is False or (only_a_marker and seen.has_records is None):
-        position = end
+    seen: Sequence[PartitionReading]
+    keys: list[Partition]
+    age: float
+    """For how long the group has been watched."""
+    handling: float
+    """The rate at which commits moved on since the reading before, all partitions together."""
+    times: Floats
+    arrived: Floats
+    """For each of `times`, the offsets that had arrived by then. The last row is now."""
+    readable: Flags
+    start: Ints
+    committed: Ints
+    """The commit, or else where the group would start."""
+    anchored: Flags
+    """Whether `committed` is a place that the group must not lose."""
+    position: Ints
+    """The next offset to handle: past what retention removed, and past markers that nobody will commit."""
+    end: Ints
+    waiting: Floats
+    delay: Floats
+    arriving: Floats
+    mean_arriving: Floats
+    committed_now: Floats
+    """How far the commit moved on since the reading before. Negative after a rewind."""
+    handled: Floats
+    mean_handling: Floats
+    mean_expiring: Floats
+    behind: Flags
+    """Whether the latest commit fell short of events that were there before it was made."""
+    blocked: Flags
+    """Whether the commit has reached an open transaction."""
+    silence: Floats
+    """For how long events have waited on running consumers with no commit."""
+    commit_gap: Floats
+    """The seconds that a commit has lately taken to come. 0 until there has been one."""
 
-    arriving = (end - last_end) / elapsed
-    handling = (reached - was_at) / elapsed if commit is not None and reached > was_at else 0.0
-    expired = start - (before.seen.start or 0)
-    share = _rate_weight(elapsed, before.age)
-    marks = _trimmed(before.marks, context.now, end, position)
-    return Track(
-        seen,
-        committed,
-        position,
-        end,
-        end - position,
-        marks,
-        _delay(marks, position) if position < end else 0.0,
-        before.anchored or commit is not None,
-        before.age + elapsed,
-        arriving,
-        handling,
-        before.mean_arriving + (arriving - before.mean_arriving) * share,
-        before.mean_handling + (handling - before.mean_handling) * share,
-        before.mean_expiring + ((expired / elapsed if expired > 0 else 0.0) - before.mean_expiring) * share,
-        before.behind + (moved != 0) if position < last_end else 0,
-        stalled if position < end else 0.0,
-        before.stalled + elapsed if moved > 0 else before.commit_gap,
-        -moved if moved < 0 else 0,
-        start - committed if start > committed else 0,
-    )
+    @property
+    def lost(self) -> Ints:
+        lost: Ints = np.maximum(self.start - self.committed, 0)
+        return lost
+
+    @property
+    def lag(self) -> int:
+        return sum(np.maximum(self.end - np.maximum(self.committed, self.start), 0).tolist())
+
+    def name(self, index: int | np.intp) -> str:
+        seen = self.seen[int(index)]
+        where = f"{seen.topic}:{seen.partition}"
+        return f"{where} (tenant {seen.tenant})" if seen.tenant else where
+
+    def arrived_since(self, ago: Floats) -> Floats:
+        """A row for each of these seconds before now. Before the first reading, its pace is assumed."""
+        times, arrived = self.times, self.arrived
+        if len(times) < 2:
+            return np.outer(ago, self.mean_arriving)
+        moments = times[-1] - ago
+        after = times[1:-1].searchsorted(moments) + 1
+        share = (times[after] - moments) / (times[after] - times[after - 1])
+        later = arrived[after]
+        since: Floats = arrived[-1] - later + (later - arrived[after - 1]) * share[:, None]
+        return since
+
+    def of(self, seen: Sequence[PartitionReading], others: "Offsets | None" = None) -> "Offsets":
+        """What is known of just those partitions, here or among the `others`."""
+        blank = unread(seen, self.times)
+        keys = blank.keys
+        columns: dict[str, Any] = {name: getattr(blank, name).copy() for name in self._fields[5:]}
+        for source in (others, self) if others else (self,):
+            places = {key: index for index, key in enumerate(source.keys)}
+            here = [index for index, key in enumerate(keys) if key in places]
+            there = [places[keys[index]] for index in here]
+            history = source.arrived[-1] - source.arrived_since(source.times[-1] - self.times)
+            for name, column in columns.items():
+                column[..., here] = (history if name == "arrived" else getattr(source, name))[..., there]
+        return Offsets(seen, keys, self.age, self.handling, self.times, **columns)
 
 
-@lru_cache(maxsize=16)
-def _rate_weight(elapsed: float, age: float) -> float:
-    return weight(elapsed, RATE_MEMORY, age + elapsed)
-
-
-def _first(seen: PartitionReading, end: int, commit: int | None, context: Context, unseen: bool) -> Track:
-    at_end, start = context.starts_at_latest and unseen, seen.start or 0
-    committed = commit if commit is not None else end if at_end else start
-    position = end if seen.has_records is False else min(max(committed, start), end)
-    marks, delay = (context.now, end), None if position < end else 0.0
-    anchored, lost = commit is not None or at_end, max(start - committed, 0)
-    return Track(seen, committed, position, end, end - position, marks, delay, anchored, lost=lost)
-
-
-def _trimmed(marks: Marks, now: float, end: int, position: int) -> Marks:
-    if end <= position:
-        return now, end
-    passed, last = 0, len(marks) - 2
-    while passed < last and marks[passed + 3] <= position:
-        passed += 2
-    if last - passed < 2 * (MOST_MARKS - 1):
-        return marks[passed:] + (now, end)  # noqa: RUF005 - unpacking is slower
-    return *(each for at in range(passed, last + 1, 4) for each in marks[at : at + 2]), now, end
-
-
-def _delay(marks: Marks, position: int) -> float:
-    """The time since the end passed the position, taking events to arrive evenly between readings."""
-    began, first, now = marks[0], marks[1], marks[-2]
-    # A backlog from before the first reading is dated by the pace since.
-    ended, later = marks[2:4] if first <= position else marks[-2:]
-    return (
-        now - began - ((position + 1 - first) / (later - first) * (ended - began) if later > first else 0.0)
-    )
+def unread(seen: Sequence[PartitionReading], times: Floats) -> Offsets:
+    """Partitions of which nothing is known yet."""
+    keys = [(reading.topic, reading.partition) for reading in seen]
+    zero, no, unknown = np.zeros(len(keys)), np.zeros(len(keys), np.bool_), np.full(len(keys), UNKNOWN)
+    return Offsets(
+        seen, keys, 0.0, 0.0, times, np.zeros((len(times), len(keys))),
+        no, unknown, unknown, no, unknown, unknown,
+        zero, zero, zero, zero, zero, zero, zero, zero, no, no, zero, zero,
+    )  # fmt: skip

@@ -1,27 +1,27 @@
 """One virtual cluster's round: the size that follows from its reading, within its limits."""
 
-import copy
-from dataclasses import replace
 from typing import NamedTuple
 
+import numpy as np
+
 from coordinator.sizing import alerts, limits
-from coordinator.sizing.flow import is_stalled
-from coordinator.sizing.forecast import Outlook
-from coordinator.sizing.futility import only_what_helps
-from coordinator.sizing.learning import Study
+from coordinator.sizing.guards import GUARDS
 from coordinator.sizing.limits import Proposal
-from coordinator.sizing.memory import Memory
-from coordinator.sizing.observation import Observed, observe, timings, unsettle, usable_speed
-from coordinator.sizing.projection import Backlog, Workforce
-from coordinator.sizing.rules import Situation, Surplus, judge
+from coordinator.sizing.memory import Memory, Rest
+from coordinator.sizing.observation import Observed, Round, observe, unsettle, usable_speed
+from coordinator.sizing.offsets import Flags, highest
+from coordinator.sizing.rules import judge
+from coordinator.sizing.situation import situation_of
+from coordinator.sizing.tuning import Tuning
 from tidegate.model.plan import Reason, VirtualClusterPlan
 from tidegate.model.reading import VirtualClusterReading
 from tidegate.model.thresholds import Thresholds
-from tidegate.model.units import say_count, say_duration, say_number, write_share
+from tidegate.model.units import say_count, say_duration, write_share
 
-LOSING_COMMITS = 3
-PROBE_AFTER_DELAYS, PROBE_STEP = 5, 0.15
-MOST_CAUTION = 0.25
+NOTICE_SECONDS = 900.0  # for which something that happened once stays an alert
+# Most groups are at rest in most rounds, and judging one is a third of its round's work. So the verdict
+# stands for the rest of the minute, while no member is behind and the load moves by less than this share.
+REST_BAND = 0.04
 
 
 class Assessment(NamedTuple):
@@ -48,98 +48,160 @@ def assess(
     seen: VirtualClusterReading,
     thresholds: Thresholds,
     earlier: Memory,
-    now: float,
+    wall_clock: float,
     hold: Hold | None,
+    tuning: Tuning,
 ) -> Assessment:
-    memory = copy.copy(earlier)
-    size = next((each for each in (seen.asked, seen.consumers, memory.wanted) if each is not None), 0)
+    memory = earlier.copy()
+    if memory.time is not None and wall_clock + memory.clock_offset < memory.time - 1e-3:
+        # It was set back, some time within a usual round.
+        memory.clock_offset = memory.time + memory.interval - wall_clock
+    size = next((count for count in (seen.asked, seen.consumers, memory.wanted) if count is not None), 0)
+    now = max(wall_clock + memory.clock_offset, memory.time or wall_clock)
+    given = Round(name, seen, thresholds, size, now, tuning)
     restarting, memory.restarting = memory.restarting, False
-    if seen.partitions is None or (seen.partitions and all(each.end is None for each in seen.partitions)):
-        found = _blind(name, seen, thresholds, memory, size, now)
+    if seen.partitions is None or (
+        seen.partitions and all(reading.end is None for reading in seen.partitions)
+    ):
+        found = _blind(given, memory)
     else:
-        afresh = restarting and hold is None and (memory.learned.speed or thresholds.rate)
-        learns = hold is None or hold.learns
-        found = _by_the_rules(name, seen, thresholds, memory, 0 if afresh else size, now, learns=learns)
+        if restarting and hold is None and (memory.learned.speed or thresholds.rate):
+            given = given._replace(size=0)
+        found = _by_the_rules(given, memory, learns=hold is None or hold.learns)
     if hold is None:
         return found
-    if not hold.learns:
-        memory.study = Study(speed=memory.study.speed.disturbed())
-    memory.surplus, proposal = Surplus(), found.proposal
+    memory.idle, proposal = 0.0, found.proposal
     consumers = found.size if hold.consumers is None else hold.consumers
     # What the rules ran into on their way to another size is beside the point.
-    kept = tuple(each for each in proposal.alerts if each not in proposal.reasons)
+    kept = tuple(alert for alert in proposal.alerts if alert not in proposal.reasons)
     return found._replace(proposal=Proposal(consumers, (hold.reason,), kept))
 
 
-def _by_the_rules(
-    name: str,
-    seen: VirtualClusterReading,
-    thresholds: Thresholds,
-    memory: Memory,
-    size: int,
-    now: float,
-    *,
-    learns: bool,
-) -> Assessment:
-    observed = observe(seen, thresholds, memory, size, now, learns=learns)
-    flow = observed.flow
-    if not flow.partitions:  # none is started while there is nothing to read, and that wait is no start-up
-        memory.study = Study()
-    proposal, needed = _propose(seen, thresholds, memory, observed, size, now)
-    proposal = only_what_helps(proposal, seen, memory, observed, size, now)
-    if flow.partitions and not seen.splits_partitions:
-        proposal = limits.within_partitions(proposal, flow, observed.speed)
-    least = limits.minimum(thresholds, now, observed.lead)
-    if not observed.calm:
-        least = max(least, min(size, limits.most_consumers(thresholds)))
-        if proposal.consumers < size and seen.rolling_out:
-            proposal = proposal.moved_to(
-                size, "rollout", f"Its pods are being replaced, so the size stays at {size}."
-            )
-        elif proposal.consumers < size:
-            text = f"Part of Kafka is or was just unavailable, so the size stays at {size}."
-            proposal = proposal.moved_to(size, "unknown", text)
-    proposal = limits.within_thresholds(
-        name, proposal, thresholds, least, short=needed > limits.most_consumers(thresholds)
-    )
+def _by_the_rules(given: Round, memory: Memory, *, learns: bool) -> Assessment:
+    thresholds, last_time = given.thresholds, memory.time
+    observed = observe(given, memory, learns=learns)
+    offsets, max_delay = observed.offsets, thresholds.max_delay
+    hot = alerts.hot_partitions(observed, memory.group)
+    if _overloaded(observed, memory, hot):
+        memory.overloaded_for += 0.0 if last_time is None else given.now - last_time
+    else:
+        memory.overloaded_for = 0.0
 
-    delay, catch_up = flow.delay, None
-    raised = [
-        *(each for _, each in memory.notices.values()),
-        *alerts.conditions(flow, observed.demand, observed.speed),
-    ]
-    if delay is not None and delay > thresholds.max_delay:
-        at_work = size if seen.consumers is None else min(size, seen.consumers)
-        catch_up = _catch_up(observed, memory.outlook, proposal.consumers, at_work, thresholds.max_delay)
-        raised.append(alerts.late(flow, delay, thresholds.max_delay, catch_up))
+    proposal, needed = _propose(given, observed, memory)
+    for guard in GUARDS:
+        proposal = guard(proposal, given, observed, memory)
+    most = limits.most_consumers(thresholds)
+    least = limits.minimum(thresholds, given.now - memory.clock_offset, observed.lead)
+    proposal = limits.within_thresholds(given.name, proposal, thresholds, least, short=needed > most)
+
+    delay, catch_up = highest(offsets.delay), None
+    notices = {code: notice for code, notice in memory.notices.items() if notice[0] > given.now}
+    happened = {alert.code: (given.now + NOTICE_SECONDS, alert) for alert in alerts.happenings(offsets)}
+    memory.notices = notices | happened
+    raised = [alert for _, alert in memory.notices.values()]
+    raised += alerts.conditions(observed, memory.group, hot, delay, max_delay)
+    if delay > max_delay:
+        catch_up = alerts.catch_up_time(observed, memory.group, max_delay) if given.running else None
+        raised.append(alerts.late(offsets, max_delay, catch_up))
+    has_rates = offsets.age > 0 or not offsets.keys
     figures = VirtualClusterPlan(
         consumers=0,
-        running=seen.consumers,
-        lag=flow.lag,
-        lost=sum([track.lost for track in flow.tracks]),
-        delay=delay,
-        max_delay=thresholds.max_delay,
-        arrival_rate=flow.arriving,
-        handled_rate=flow.handling,
+        running=given.seen.consumers,
+        lag=offsets.lag,
+        lost=sum(offsets.lost.tolist()),
+        delay=delay if has_rates or not offsets.waiting.any() else None,
+        max_delay=max_delay,
+        arrival_rate=float(offsets.arriving.sum()) if has_rates else None,
+        handled_rate=offsets.handling if has_rates else None,
         speed=None if observed.speed_is_a_floor else observed.speed,
         startup=memory.learned.startup,
         pause=memory.learned.pause,
         catch_up_seconds=catch_up,
     )
-    return Assessment(proposal.with_alerts(*raised), size, least, figures, memory)
+    minimum = least if observed.calm else max(least, min(given.size, most))
+    return Assessment(proposal.with_alerts(*raised), given.size, minimum, figures, memory)
 
 
-def _blind(
-    name: str, seen: VirtualClusterReading, thresholds: Thresholds, memory: Memory, size: int, now: float
-) -> Assessment:
+def _overloaded(observed: Observed, memory: Memory, hot: Flags) -> bool:
+    """Whether the load, hot partitions apart, is too much for all the consumers that could get one."""
+    group, offsets = memory.group, observed.offsets
+    if group.usable is None or observed.speed is None or memory.speedometer.calm_for:
+        return False
+    rates = np.minimum(offsets.mean_arriving, 2 * offsets.arriving) * ~hot
+    if group.usable * group.threads >= len(rates):
+        return float(rates.sum()) > observed.speed / group.threads * int(np.count_nonzero(~hot))
+    return highest(group.at_size(group.usable, rates).sums(rates)) > observed.speed / group.threads
+
+
+def _propose(given: Round, observed: Observed, memory: Memory) -> tuple[Proposal, int]:
+    """Also returns the size that the delay alone asks for."""
+    size, headroom = given.size, given.thresholds.headroom
+    if found := _without_rates(given, observed, memory):
+        memory.idle = 0.0
+        return Proposal(found[0], (found[1],)), found[0]
+    rest, speed, keeps_up = memory.rest, observed.speed or 0.0, memory.speedometer.calm_for > 0
+    forecast, group = memory.forecast, memory.group
+    terms = (forecast.cycle.closed, size, given.running, given.thresholds, group.held, group.keys)
+    load = (forecast.soon + forecast.later) / speed
+    if keeps_up and rest and rest.terms == terms and abs(load - rest.load) <= REST_BAND * load:
+        return Proposal(size, (rest.reason,)), size
+    consumers, reason, needed, memory.idle = judge(situation_of(given, observed, memory, speed))
+    at_rest = keeps_up and given.followed and consumers == size and reason.code == "on_time"
+    memory.rest = Rest(reason, terms, load) if at_rest else None
+    proposal = Proposal(consumers, (reason,))
+    if headroom and consumers > needed and consumers != size:
+        text = f"{write_share(headroom)} headroom makes that {consumers}."
+        proposal = proposal.moved_to(consumers, "headroom", text)
+    return proposal, needed
+
+
+def _without_rates(given: Round, observed: Observed, memory: Memory) -> tuple[int, Reason] | None:
+    """The size, where nothing arrives or too little is known for the rules."""
+    size, thresholds, waiting = given.size, given.thresholds, round(observed.offsets.waiting.sum())
+    quiet = not waiting and memory.quiet_for >= max(thresholds.max_delay, 2 * observed.startup)
+    slow_to_wake = (
+        observed.startup + observed.pause > thresholds.max_delay and memory.learned.startup is not None
+    )
+    if (quiet and thresholds.min_consumers == 0) or not (size or waiting):
+        if not slow_to_wake:
+            return 0, Reason("idle", "Nothing is waiting or arriving, so no consumer needs to run.")
+        return 1, Reason(
+            "idle", "Nothing is waiting, but one consumer stays, as waking takes longer than the delay."
+        )
+    uncounted = given.seen.consumers is None and not given.followed
+    if (
+        observed.speed
+        and observed.offsets.age
+        and observed.offsets.keys
+        and observed.interval
+        and not uncounted
+    ):
+        return None
+    if size == 0:
+        nobody = "no consumer can be seen" if uncounted else "no consumer runs"
+        return 1, Reason("wake", f"Scaling from 0 to 1: {say_count(waiting, 'event')} waiting, and {nobody}.")
+    if uncounted:
+        return size, Reason("unknown", f"The group's members cannot be counted, so the size stays at {size}.")
+    if quiet and given.followed:
+        return 1, Reason(
+            "surplus", f"Nothing has arrived for {say_duration(memory.quiet_for)}, so one is enough."
+        )
+    if observed.offsets.age:
+        text = f"Consumer speed is not measured yet, as nothing has been committed. The size stays at {size}."
+        return size, Reason("learning", text)
+    return size, Reason("first_reading", f"Rates need a second reading, so the size stays at {size}.")
+
+
+def _blind(given: Round, memory: Memory) -> Assessment:
+    name, seen, thresholds, size, now, _ = given
     if memory.blind_since is None:
         memory.blind_since = now if memory.time is None else memory.time
-    memory.surplus = Surplus()
+    memory.idle = 0.0
     unsettle(memory, thresholds, now)
-    size = size if seen.asked is not None else max(size, memory.wanted or 0)
+    size = size if given.followed else max(size, memory.wanted or 0)
     alert = Reason("unknown_lag", seen.problem or "The reading has no partitions.")
     if seen.partitions:
-        named = ", ".join(f"{each.topic}:{each.partition}" for each in seen.partitions[:3])
+        named = ", ".join(f"{reading.topic}:{reading.partition}" for reading in seen.partitions[:3])
         alert = Reason("unreadable_partition", f"No partition can be read: {named}.")
     proposal = Proposal(
         size, (Reason("unknown", f"The lag is unknown, so the size stays at {size}."),), (alert,)
@@ -147,7 +209,8 @@ def _blind(
     if size < thresholds.fallback_consumers and (blind := now - memory.blind_since) > thresholds.max_delay:
         text = f"The lag has been unknown for {say_duration(blind)}, so it rises to its fallback size."
         proposal = proposal.moved_to(thresholds.fallback_consumers, "fallback", text, alert=True)
-    least = limits.minimum(thresholds, now, sum(timings(memory, thresholds.max_delay)))
+    lead = sum(memory.learned.timings(thresholds.max_delay))
+    least = limits.minimum(thresholds, now - memory.clock_offset, lead)
     proposal = limits.within_thresholds(name, proposal, thresholds, least, short=False)
     speed, is_a_floor = usable_speed(memory, seen, thresholds)
     figures = VirtualClusterPlan(
@@ -157,151 +220,3 @@ def _blind(
         speed=None if is_a_floor else speed,
     )
     return Assessment(proposal, size, proposal.consumers, figures, memory)
-
-
-def _propose(
-    seen: VirtualClusterReading,
-    thresholds: Thresholds,
-    memory: Memory,
-    observed: Observed,
-    size: int,
-    now: float,
-) -> tuple[Proposal, int]:
-    """Also returns the size that the delay alone asks for."""
-    waiting, outlook = observed.flow.waiting, memory.outlook
-    if verdict := _at_rest(thresholds, memory, observed, size):
-        return Proposal(verdict[0], (verdict[1],)), verdict[0]
-    if seen.consumers is None and seen.asked is None:
-        return Proposal(
-            size, (Reason("unknown", f"The group's members cannot be counted, so the size stays at {size}."),)
-        ), size
-    if outlook is None or observed.speed is None or len(memory.arrivals) < 2 or not observed.interval:
-        return _first_step(observed, size, waiting, has_rates=outlook is not None)
-
-    verdict_now = judge(
-        _situation(seen, thresholds, memory, observed, outlook, observed.speed, size, now), memory.surplus
-    )
-    consumers, reason, needed, memory.surplus = verdict_now
-    proposal = Proposal(consumers, (reason,))
-    if thresholds.headroom and consumers > needed and consumers != size:
-        proposal = proposal.moved_to(
-            consumers, "headroom", f"{write_share(thresholds.headroom)} headroom makes that {consumers}."
-        )
-    if observed.speed_is_a_floor:
-        proposal = _feeling_its_way(proposal, thresholds, memory, observed, size)
-    if (hot := len(observed.demand.hot)) and proposal.consumers < (kept := max(hot, min(size, hot + 1))):
-        proposal = proposal.moved_to(
-            kept, "hot_partition", f"A hot partition needs a consumer, so {kept} stay."
-        )
-    return proposal, needed
-
-
-def _at_rest(
-    thresholds: Thresholds, memory: Memory, observed: Observed, size: int
-) -> tuple[int, Reason] | None:
-    """Zero is for a virtual cluster that is quiet, and that can wake in time."""
-    quiet_enough = memory.quiet_for >= max(thresholds.max_delay, 2 * observed.startup)
-    if observed.flow.waiting or (size and not (quiet_enough and thresholds.min_consumers == 0)):
-        return None
-    waking = observed.startup + observed.pause
-    if waking > thresholds.max_delay and memory.learned.startup is not None:
-        return None
-    return 0, Reason("idle", "Nothing is waiting or arriving, so no consumer needs to run.")
-
-
-def _first_step(observed: Observed, size: int, waiting: int, *, has_rates: bool) -> tuple[Proposal, int]:
-    if size == 0:
-        return Proposal(
-            1, (Reason("wake", f"{say_count(waiting, 'event')} waiting, and no consumer runs."),)
-        ), 1
-    if has_rates and observed.speed is None:
-        reason = Reason(
-            "learning",
-            f"A consumer's speed is not known yet. It is learned once the {size} have had work to do.",
-        )
-    else:
-        reason = Reason("first_reading", f"Rates need a second reading, so the size stays at {size}.")
-    return Proposal(size, (reason,)), size
-
-
-def _situation(
-    seen: VirtualClusterReading,
-    thresholds: Thresholds,
-    memory: Memory,
-    observed: Observed,
-    outlook: Outlook,
-    speed: float,
-    size: int,
-    now: float,
-) -> Situation:
-    resizes, capacity, flow = memory.study.resizes, observed.capacity, observed.flow
-    if not seen.speed:
-        speed /= 1 + min(memory.study.speed.spread, MOST_CAUTION)
-    running = count = min(size if seen.consumers is None else seen.consumers, size)
-    coming = []
-    for order in resizes.orders:
-        count += order.consumers
-        coming.append((max(order.time + observed.startup - now, 0.0), capacity.of(count) * speed))
-    working = capacity.of(running) * speed
-    paused_for = max(resizes.changed + observed.pause - now, 0.0)
-    idled = (
-        flow.handling is not None
-        and flow.handling < (working + outlook.latest) / 2
-        and not observed.demand.standing_still
-    )
-    most = limits.most_consumers(thresholds)
-    return Situation(
-        size=size,
-        running=running,
-        speed=speed,
-        capacity=capacity,
-        workforce=Workforce(working, paused_for, coming, observed.pause),
-        backlog=Backlog(observed.demand.waiting, memory.arrivals),
-        outlook=outlook,
-        max_delay=thresholds.max_delay,
-        deadline=observed.deadline,
-        wariness=observed.wariness,
-        startup=observed.startup,
-        pause=observed.pause,
-        interval=observed.interval,
-        headroom=thresholds.headroom,
-        most=most,
-        underused=idled and resizes.pause is None and not flow.saturated,
-        followed=seen.asked is not None,
-        losing=seen.asked is None and memory.losing_for >= LOSING_COMMITS,
-        resizes_per_hour=resizes.per_hour,
-    )
-
-
-def _feeling_its_way(
-    proposal: Proposal, thresholds: Thresholds, memory: Memory, observed: Observed, size: int
-) -> Proposal:
-    """With no speed to go by, it at most doubles, and it tries a few fewer after a long calm."""
-    at_least = f"A consumer's speed is known only to be {say_number(observed.speed or 0)} events/s or more."
-    if proposal.consumers > size and not any(track.behind for track in observed.flow.tracks):
-        return Proposal(size, (Reason("learning", f"{at_least} No commit has fallen behind."),))
-    if proposal.consumers > (doubled := max(2 * size, 1)):
-        return proposal.moved_to(doubled, "learning", f"{at_least} So it goes no further than {doubled}.")
-    if proposal.consumers == size > 1 and memory.calm_for >= PROBE_AFTER_DELAYS * max(
-        thresholds.max_delay, observed.lead
-    ):
-        fewer = size - max(int(size * PROBE_STEP), 1)
-        return proposal.moved_to(
-            fewer, "learning", f"{at_least} {size} have kept up for a while, so it tries {fewer}."
-        )
-    return (
-        proposal if proposal.consumers != size else replace(proposal, reasons=(Reason("learning", at_least),))
-    )
-
-
-def _catch_up(
-    observed: Observed, outlook: Outlook | None, consumers: int, at_work: int, max_delay: float
-) -> float | None:
-    demand = observed.demand
-    if outlook is None or observed.speed is None or demand.hot or demand.stuck or demand.standing_still:
-        return None
-    if is_stalled(observed.flow.oldest):  # the sum of the lags can then shrink while the delay grows
-        return None
-    gaining = observed.capacity.of(consumers) * observed.speed - outlook.near
-    overdue = max(demand.waiting - outlook.near * max_delay, 0.0)
-    return overdue / gaining + (observed.startup if consumers > at_work else 0.0) if gaining > 0 else None

@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from coordinator.sizing.limits import most_consumers
 from coordinator.sizing.memory import Memory
-from coordinator.sizing.observation import timings
 from tidegate.model.plan import Reason, VirtualClusterPlan
 from tidegate.model.thresholds import Thresholds
 from tidegate.model.units import say_duration
 
-LIMITS = frozenset({"max_consumers", "over_budget", "too_few_partitions", "no_gain"})
+LIMITS = frozenset({"max_consumers", "over_budget", "too_few_partitions", "assignor_limit", "no_gain"})
 AT_RISK = 0.5  # of the delay
 DOMINATES = 0.6  # of the backlog
 STANDS_OUT = 2.0  # times the next tenant's backlog
@@ -31,7 +32,7 @@ class Group(NamedTuple):
 
     def downtime(self, interval: float) -> float:
         """For how long a move stops it."""
-        return interval + sum(timings(self.memory, self.plan.max_delay))
+        return interval + sum(self.memory.learned.timings(self.plan.max_delay))
 
     def can_afford_a_move(self, interval: float) -> bool:
         plan = self.plan
@@ -39,8 +40,16 @@ class Group(NamedTuple):
         return plan.delay is not None and plan.delay <= slack
 
     @property
+    def at_a_limit(self) -> bool:
+        """A limit holds it down, or it has a backlog to work off and no room to grow."""
+        most = min(most_consumers(self.thresholds), self.memory.group.usable or math.inf)
+        catching_up = any(reason.code == "catching_up" for reason in self.plan.reasons)
+        return _limited(self.plan.reasons) or (catching_up and self.plan.consumers >= most)
+
+    @property
     def load(self) -> float:
-        return sum(max(track.arriving, track.mean_arriving) for track in self.memory.tracks.values())
+        offsets = self.memory.offsets
+        return float(np.maximum(offsets.arriving, offsets.mean_arriving).sum()) if offsets else 0.0
 
 
 class Blame(NamedTuple):
@@ -52,26 +61,26 @@ class Blame(NamedTuple):
 
 
 def blame(group: Group, movable: Collection[str], interval: float) -> Blame | None:
-    plan = group.plan
-    if not plan.speed or plan.delay is None or plan.delay <= AT_RISK * plan.max_delay:
+    plan, offsets = group.plan, group.memory.offsets
+    if not offsets or not plan.speed or plan.delay is None or plan.delay <= AT_RISK * plan.max_delay:
         return None
-    if plan.delay <= plan.max_delay and not _limited(plan.reasons):
+    if plan.delay <= plan.max_delay and not group.at_a_limit:
         return None
-    tracks, waiting = list(group.memory.tracks.values()), Counter[str | None]()
-    for track in tracks:
-        waiting[track.seen.tenant] += track.waiting
+    waiting = Counter[str | None]()
+    for seen, events in zip(offsets.seen, offsets.waiting.tolist(), strict=True):
+        waiting[seen.tenant] += round(events)
     heavy, backlog = _heavy(waiting), waiting.total()
     tenant = next((each for each in heavy if each and each in movable), None)
-    others = [track for track in tracks if track.seen.tenant not in heavy]
-    delay = max((track.delay or 0.0 for track in others), default=0.0)
+    others = np.array([seen.tenant not in heavy for seen in offsets.seen])
+    delay = float((offsets.delay * others).max())
     if tenant is None or delay <= AT_RISK * plan.max_delay:
         return None
 
-    capacity, rate = plan.consumers * plan.speed, sum(track.mean_arriving for track in tracks)
-    of_others = sum(track.mean_arriving for track in others)
+    capacity, rate = plan.consumers * plan.speed, float(offsets.mean_arriving.sum())
+    of_others = float(offsets.mean_arriving @ others)
     clears_in = (backlog - rate * plan.max_delay) / (capacity - rate) if capacity > rate else math.inf
     overwhelms = (
-        _limited(plan.reasons)
+        group.at_a_limit
         and clears_in > WORTH_MOVES * group.downtime(interval)
         and of_others < FITS * capacity
     )

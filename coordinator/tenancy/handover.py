@@ -1,23 +1,22 @@
 """What a move does to sizing: room before it, a hold during it, and what was learned after it."""
 
-import copy
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from coordinator.sizing.flow import Partition
 from coordinator.sizing.forecast import MEANS, Forecast
 from coordinator.sizing.gain import Gain
+from coordinator.sizing.margin import Margin
 from coordinator.sizing.memory import Memory
-from coordinator.sizing.offsets import Mark, Track
+from coordinator.sizing.offsets import Offsets
 from coordinator.sizing.virtual_cluster import Hold
 from tidegate.model.plan import Move, Reason, Roster, Standing, moves_under_way, offshoots_in
+from tidegate.model.reading import PartitionReading
 from tidegate.model.thresholds import ThresholdSet
 from tidegate.model.topics import Offshoot
 
 REST = 180.0  # seconds; the group must have caught up before another tenant can be blamed
 EVICTIONS = ("floods", "bursts")
 CLEARING_HEADROOM = 0.25
-LONG_AGO = 86400.0
 
 
 def thresholds_for(seed: ThresholdSet, rosters: Mapping[str, Roster]) -> ThresholdSet:
@@ -49,12 +48,16 @@ def hand_over(
         if home in copied:
             rosters[home] = _settled(home, rosters[home], move, now)
             source = memories.get(move.source) or Memory()
-            target = memories.get(move.target) or Memory(learned=source.learned, time=source.time)
-            going = {key: track for key, track in source.tracks.items() if track.seen.tenant == move.tenant}
-            memories[move.target] = _serving(target, {**target.tracks, **going})
-            memories[move.source] = _serving(
-                source, {key: track for key, track in source.tracks.items() if key not in going}
+            target = memories.get(move.target) or Memory(
+                learned=source.learned,
+                time=source.time,
+                clock_offset=source.clock_offset,
+                interval=source.interval,
             )
+            going = [seen for seen in _partitions(source) if seen.tenant == move.tenant]
+            staying = [seen for seen in _partitions(source) if seen.tenant != move.tenant]
+            memories[move.target] = _serving(target, [*_partitions(target), *going], source.offsets)
+            memories[move.source] = _serving(source, staying, None)
             if move.source == Offshoot(home, move.tenant).name:
                 del memories[move.source]
     return rosters, memories
@@ -72,12 +75,16 @@ def _settled(home: str, roster: Roster, move: Move, now: float) -> Roster:
     return replace(roster, standings=standings, move=None, failure=None, rests_until=now + REST)
 
 
-def _serving(earlier: Memory, tracks: Mapping[Partition, Track]) -> Memory:
+def _serving(earlier: Memory, partitions: Sequence[PartitionReading], source: Offsets | None) -> Memory:
     """The load is another now, so its forecast starts afresh, from those partitions' own rates."""
-    memory = copy.copy(earlier)
-    memory.tracks, memory.gain, memory.skew, memory.restarting = tracks, Gain(), 0.0, True
-    if memory.time is not None:
-        rate = sum(track.mean_arriving for track in tracks.values())
-        memory.forecast = Forecast(age=MEANS[0], means=(rate,) * len(MEANS))
-        memory.arrivals = (Mark(memory.time - LONG_AGO, -rate * LONG_AGO), Mark(memory.time, 0.0))
+    memory = earlier.copy()
+    memory.gain, memory.margin, memory.restarting = Gain(), Margin(), True
+    if known := earlier.offsets or source:
+        memory.offsets = known.of(partitions, source)
+        rate = float(memory.offsets.mean_arriving.sum())
+        memory.forecast = Forecast(age=MEANS[0], means=(rate,) * len(MEANS), soon=rate, later=rate)
     return memory
+
+
+def _partitions(memory: Memory) -> Sequence[PartitionReading]:
+    return memory.offsets.seen if memory.offsets else ()

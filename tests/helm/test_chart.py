@@ -187,6 +187,8 @@ def test_no_secret_of_the_config_can_be_given_in_plain_text(helm):
         given = "hunter2"
         for key in reversed(path):
             given = {key: given}
+        for own in given.get("virtual_clusters", {}).values():
+            own["max_delay"] = "60s"
         error = helm.run(
             "template",
             CHART,

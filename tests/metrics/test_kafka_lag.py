@@ -1,6 +1,7 @@
 from kafka import KafkaConsumer
 
-from metrics.kafka_lag import read_lag, select_topics
+from metrics.kafka_lag import read_lag
+from metrics.topic_selection import select_topics
 from tests.support.waiting import wait_for
 from tidegate.errors import RefusedError
 from tidegate.installation import Installation

@@ -52,7 +52,7 @@ def test_one_process_is_a_whole_installation(site):
 
     site.send(acme, range(2000))
     site.wait_for_plan(lambda plan: plan.running >= 3)
-    assert "events/s arrive and one consumer handles" in site.run("why", "main").stdout
+    assert "events/s are expected and one consumer handles" in site.run("why", "main").stdout
     drained = site.wait_for_plan(lambda plan: plan.lag == 0, 120)
     assert drained.speed == pytest.approx(45, abs=15)
     # On a busy machine a start-up can take longer than 6s, and then spare consumers are kept on purpose.

@@ -6,11 +6,11 @@ from benchmarks.sizing.cases import GROUPS, Case
 from benchmarks.sizing.loads import seeded
 
 RECORDED = {  # load and group: cost, and late share
-    ("match", "range"): (1.335, 0.0599),
-    ("noisy", "small"): (1.307, 0.0008),
-    ("campaigns", "tenants"): (1.761, 0.0280),
-    ("daily", "slow-start"): (1.640, 0.0000),
-    ("match", "rare-commits"): (1.301, 0.1340),
+    ("campaigns", "tenants"): (1.449, 0.0000),
+    ("daily", "slow-start"): (1.437, 0.0000),
+    ("match", "range"): (1.447, 0.0007),
+    ("match", "rare-commits"): (1.443, 0.0104),
+    ("noisy", "small"): (1.233, 0.0000),
 }
 COST_TOLERANCE, LATE_TOLERANCE = 0.01, 0.0002
 

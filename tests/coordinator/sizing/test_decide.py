@@ -140,9 +140,9 @@ def test_it_grows_and_shrinks_with_the_load_and_learns_the_speed(estimate):
     assert max(plan.delay for plan in plans) <= 60
 
 
-def test_with_nothing_known_it_takes_small_steps_until_it_has_learned():
+def test_with_nothing_known_it_shrinks_until_a_backlog_shows_the_speed():
     plans = closed_loop({}, [3500] * 600, speed=1000, size=12)
-    assert sizes(plans[:30]) == {12}
+    assert (max(sizes(plans)), max(plan.delay for plan in plans) <= 60) == (12, True)
     assert (plans[-1].consumers, plans[-1].speed, alerts(plans)) == (4, pytest.approx(1000, rel=0.01), set())
 
 
@@ -198,7 +198,7 @@ def test_a_resize_keeps_its_reasons_for_later():
     plans = closed_loop(KNOWN, [3500] * 40, speed=1000)
     resize = plans[-1].last_resize
     assert resize.after == plans[-1].consumers != resize.before
-    assert "3,500 events/s arrive and one consumer handles 1,000" in resize.reasons[0].text
+    assert "3,500 events/s are expected and one consumer handles 1,000" in resize.reasons[0].text
 
 
 def test_deciding_leaves_the_earlier_state_as_it_was():

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from coordinator.sizing.offsets import MOST_MARKS, Context, advance
+from coordinator.sizing.lag import MAX_MARKS, advance
+from coordinator.sizing.steps import Context
 from tests.support.readings import alerts, even, partitions, replay, sizes, steady
 from tests.support.site import codes
 from tidegate.model.reading import VirtualClusterReading as Seen
@@ -148,8 +149,7 @@ def test_a_consumer_that_commits_every_30_seconds_causes_no_resize_and_no_alert(
 
 
 def test_a_long_stall_keeps_its_delay_in_bounded_memory():
-    track = None
+    offsets = None
     for second in range(1000):
-        (seen,) = partitions((0, 0, second * 1000))
-        track = advance(track, seen, seen.end, Context(second, consuming=True))
-    assert (track.delay, len(track.marks) <= 2 * MOST_MARKS) == (pytest.approx(999, abs=1), True)
+        offsets = advance(offsets, partitions((0, 0, second * 1000)), Context(second, 60, consuming=True))
+    assert (offsets.delay[0], len(offsets.times) <= MAX_MARKS) == (pytest.approx(999, abs=1), True)

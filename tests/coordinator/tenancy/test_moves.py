@@ -14,7 +14,8 @@ from coordinator.simulator.load import Load
 from coordinator.simulator.scenario import no_progress
 from coordinator.simulator.world import World
 from coordinator.tenancy.rosters import tidied
-from metrics.kafka_lag import GroupLag, select_topics
+from metrics.kafka_lag import GroupLag
+from metrics.topic_selection import select_topics
 from tests.support.readings import thresholds
 from tests.support.site import codes
 from tidegate.model.config import Config
