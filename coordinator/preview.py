@@ -7,18 +7,22 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
+from coordinator.advice.conclusion import Advice, conclude
+from coordinator.advice.stopping import should_stop
+from coordinator.advice.watch import Watch
 from coordinator.daemon.learned_store import LearnedStore
 from coordinator.daemon.observe import Lags, LagWatcher
 from coordinator.daemon.outside import Outside
 from coordinator.daemon.overrides import OverrideKeeper
 from coordinator.daemon.plan_store import PlanStore
-from coordinator.daemon.planning import Observation, plan_round
+from coordinator.daemon.planning import Observation, plan_round, reading_of
 from coordinator.daemon.thresholds import ThresholdKeeper
 from coordinator.readings_file import follow_readings, read_readings
 from coordinator.sizing.decide import decide
 from coordinator.sizing.memory import Memory
 from coordinator.tenancy.rosters import tidied
-from coordinator.views.text import progress
+from coordinator.views.advice import watch_line
+from coordinator.views.text import progress, status_line
 from metrics.fleet import read_fleet
 from metrics.job_waits import WaitMonitor
 from tidegate.errors import InputError, ServiceError, likely_fix
@@ -62,11 +66,30 @@ def _in_turn(config: Config) -> Callable[[Reading], Plan]:
     return answer
 
 
-def plan_for_group(config: Config, group: str, seconds: float) -> Plan:
-    with closing(LagWatcher(config)) as kafka:
+def plan_for_group(config: Config, group: str, seconds: float | None) -> Advice:
+    """Watches for that long, or else until the answer is settled. Ctrl-C gives the answer so far."""
+    watch = Watch(group, config.thresholds())
+    with closing(LagWatcher(config)) as kafka, status_line() as show:
         if group not in (known := kafka.admin.group_names()):
             raise InputError(f"Kafka has no consumer group '{group}'. {likely_fix(group, known)}")
-        return _watch(kafka, config, config.thresholds(), Observation(lags=Lags(0, {})), {}, seconds)
+        try:
+            while not should_stop(watch, seconds):
+                if watch.answers:
+                    time.sleep(_until_next_reading(watch, seconds))
+                seen = Observation(lags=kafka.read_or_fail())
+                watch = watch.after(reading_of(config, seen, watch.thresholds))
+                show(watch_line(watch, seconds))
+        except KeyboardInterrupt:
+            if not watch.answers:
+                raise
+    return conclude(watch)
+
+
+def _until_next_reading(watch: Watch, seconds: float | None) -> float:
+    """The last wait is stretched to end on time, as a very short one would give a wild rate."""
+    if seconds is None or (left := seconds - watch.seconds) >= 2 * READ_EVERY:
+        return READ_EVERY
+    return max(left, READ_EVERY / 2)
 
 
 def plan_for_config(installation: Installation, seconds: float) -> Plan:
@@ -119,7 +142,7 @@ def _watch(
     seen: Observation,
     memories: Mapping[str, Memory],
     seconds: float,
-    waits: Callable[[], Mapping[str, Waits | str]] = dict,
+    waits: Callable[[], Mapping[str, Waits | str]],
 ) -> Plan:
     readings = max(round(seconds / READ_EVERY), 1) + 1
     with progress("Watching the lag") as show:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from tidegate.model.config import Config
     from tidegate.model.plan import Plan
 
+CONFIG_WATCH = 6.0  # seconds; with a config, it starts from what the daemon has learned
+
 
 def plan(
     kafka: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="With --group: the brokers.")] = None,
@@ -39,38 +41,45 @@ def plan(
         bool, typer.Option("--follow", help="With --readings: answer each reading at once, with one line.")
     ] = False,
     watch_for: Annotated[
-        str, typer.Option("--for", metavar="DURATION", help="How long to watch Kafka.")
-    ] = "6s",
+        str | None,
+        typer.Option(
+            "--for",
+            metavar="DURATION",
+            help="How long to watch Kafka. By default 6s, or with --group until settled, 2m at most.",
+        ),
+    ] = None,
     config: ConfigFile = None,
     home: Home = None,
     output: Output = Format.TEXT,
 ) -> None:
     """Show what the daemon would do. Writes nothing."""
     from coordinator import preview
+    from coordinator.views.advice import advice_view
     from coordinator.views.status import plan_view
     from tidegate.installation import Installation
 
-    seconds = duration("--for", watch_for)
+    seconds = None if watch_for is None else duration("--for", watch_for)
     if follow and not readings:
         raise InputError("--follow goes with --readings FILE, or --readings - for standard input.")
     if group is not None:
         if config or readings or not (kafka or properties):
             raise InputError("--group needs --kafka HOST:PORT, and takes neither -c nor --readings.")
-        result = preview.plan_for_group(
+        advice = preview.plan_for_group(
             _config_for(group, kafka, properties, max_delay, rate), group, seconds
         )
+        finish(output, advice.as_json(), advice_view(advice), findings=advice.plan.has_alerts)
+        return
+    if any(flag is not None for flag in (kafka, properties, max_delay, rate)):
+        raise InputError("--kafka, --properties, --max-delay and --rate go with --group NAME.")
+    installation = Installation.find(config, home)
+    installation.require_virtual_clusters()
+    if readings and follow:
+        _print_lines(preview.follow_plans(installation.config, readings), output)
+        return
+    if readings:
+        result = preview.plan_from_readings(installation.config, readings)
     else:
-        if any(flag is not None for flag in (kafka, properties, max_delay, rate)):
-            raise InputError("--kafka, --properties, --max-delay and --rate go with --group NAME.")
-        installation = Installation.find(config, home)
-        installation.require_virtual_clusters()
-        if readings and follow:
-            _print_lines(preview.follow_plans(installation.config, readings), output)
-            return
-        if readings:
-            result = preview.plan_from_readings(installation.config, readings)
-        else:
-            result = preview.plan_for_config(installation, seconds)
+        result = preview.plan_for_config(installation, CONFIG_WATCH if seconds is None else seconds)
     finish(output, result, plan_view(result), findings=result.has_alerts)
 
 

@@ -1,6 +1,6 @@
 """The tables of `status` and `plan`."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -41,8 +41,9 @@ def regions_view(regions: "Regions") -> RenderableType:
     return Group(*parts, *_alerts(None, regions.alerts))
 
 
-def plan_view(plan: Plan) -> RenderableType:
-    parts: list[RenderableType] = _sizes(plan)
+def plan_view(plan: Plan, unsized: Collection[str] = ()) -> RenderableType:
+    """No size is shown for the virtual clusters in `unsized`."""
+    parts: list[RenderableType] = _sizes(plan, unsized)
     if plan.nodes:
         rows = (
             [
@@ -84,12 +85,12 @@ def plan_line(plan: Plan) -> str:
     return f"{write_time(plan.time)}  {'; '.join(sizes)}"
 
 
-def _sizes(plan: Plan) -> list[RenderableType]:
+def _sizes(plan: Plan, unsized: Collection[str] = ()) -> list[RenderableType]:
     if not plan.worker_pools:
-        return [_virtual_clusters(plan)]
+        return [_virtual_clusters(plan, unsized)]
     headers = ("WORKER POOL", ">WAITING", ">WAIT", ">BUSY", ">WORKERS", ">UNITS", "WHY")
     pools = table(headers, (_worker_pool(*item) for item in plan.worker_pools.items()))
-    return [_virtual_clusters(plan), "", pools] if plan.virtual_clusters else [pools]
+    return [_virtual_clusters(plan, unsized), "", pools] if plan.virtual_clusters else [pools]
 
 
 def _worker_pool(name: str, own: WorkerPoolPlan) -> list[str | Text]:
@@ -104,19 +105,23 @@ def _worker_pool(name: str, own: WorkerPoolPlan) -> list[str | Text]:
     ]
 
 
-def _virtual_clusters(plan: Plan) -> Table:
+def _virtual_clusters(plan: Plan, unsized: Collection[str]) -> Table:
     headers = ("VIRTUAL CLUSTER", ">IN/S", ">OUT/S", ">LAG", ">DELAY", ">RUNNING", ">WANTED", "WHY")
-    return table(headers, (_virtual_cluster(name, own) for name, own in plan.virtual_clusters.items()))
+    rows = (
+        _virtual_cluster(name, own, sized=name not in unsized) for name, own in plan.virtual_clusters.items()
+    )
+    return table(headers, rows)
 
 
-def _virtual_cluster(name: str, own: VirtualClusterPlan) -> list[str | Text]:
+def _virtual_cluster(name: str, own: VirtualClusterPlan, *, sized: bool) -> list[str | Text]:
+    wanted = f"({own.consumers})" if own.observe_only else str(own.consumers)
     late = own.delay is not None and own.delay > own.max_delay
     return [
         name,
         *(_known(figure, say_number) for figure in (own.arrival_rate, own.handled_rate, own.lag)),
         plain(f"{_known(own.delay, say_duration)}/{say_duration(own.max_delay)}", "red" if late else ""),
         _known(own.running, say_number),
-        plain(f"({own.consumers})" if own.observe_only else str(own.consumers), "bold"),
+        plain(wanted if sized else "?", "bold"),
         own.reasons[-1].code if own.reasons else "",
     ]
 

@@ -1,14 +1,18 @@
 """Printing that leaves users' text as text: no markup, and no control characters."""
 
+import math
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
+from rich.live import Live
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
 from rich.text import Text
 
 WIDTH_OF_A_PIPE = 200
+LOG_STATUS_EVERY = 10.0  # seconds
 
 
 def printable(text: str) -> str:
@@ -46,3 +50,21 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
     with Progress(*columns, console=screen, transient=True, disable=not screen.is_terminal) as bar:
         task = bar.add_task(printable(title), total=1)
         yield lambda done: bar.update(task, completed=done)
+
+
+@contextmanager
+def status_line() -> Iterator[Callable[[str], None]]:
+    """A line on standard error that each call replaces. A log gets one now and then."""
+    screen, logged_at = console(stderr=True), -math.inf
+
+    def log_line(text: str) -> None:
+        nonlocal logged_at
+        if time.monotonic() - logged_at >= LOG_STATUS_EVERY:
+            logged_at = time.monotonic()
+            screen.print(plain(text))
+
+    if not screen.is_interactive:
+        yield log_line
+        return
+    with Live(console=screen, transient=True, auto_refresh=False) as live:
+        yield lambda text: live.update(plain(text), refresh=True)
