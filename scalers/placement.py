@@ -3,7 +3,6 @@
 import heapq
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping
-from dataclasses import replace
 from typing import NamedTuple
 
 from tidegate.model.plan import Assignment, NodePlan
@@ -37,9 +36,10 @@ def place(
         unplaced[name], homeless[name] = board.fill(name)
     shares: dict[str, dict[str, Assignment]] = {node: {} for node in reports}
     for name, counts in board.counts.items():
-        alike = {count: replace(wanted[name], processes=count) for count in set(counts.values())}
-        for node, count in (+counts).items():
-            shares[node][name] = alike[count]
+        alike = {count: wanted[name].times(count) for count in set(counts.values())}
+        for node, count in counts.items():
+            if count:
+                shares[node][name] = alike[count]
     nodes = {node: NodePlan(own, drain=node in drained) for node, own in shares.items()}
     return Placement(nodes, dict(+Counter(unplaced)), dict(+Counter(homeless)))
 

@@ -4,7 +4,7 @@ import gc
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from metrics.busy_shares import read_busy_shares
 from metrics.group_history import GroupHistory
@@ -122,29 +122,25 @@ def _found_running(consumers: Consumers, lag: GroupLag) -> int:
 def _reading(
     lag: GroupLag, consumers: Consumers | None, asked: int | None, busy: float | str | None
 ) -> VirtualClusterReading:
-    reading = VirtualClusterReading(
-        consumers=None if lag.commits_without_members else lag.members,
+    consumers = consumers or Consumers(running=None if lag.commits_without_members else lag.members)
+    return VirtualClusterReading(
+        consumers=consumers.running,
         partitions=lag.partitions,
+        asked=asked,
+        speed=consumers.speed,
+        batch_overhead=consumers.batch_overhead,
+        splits_partitions=consumers.splits_partitions,
         under_replicated=lag.under_replicated,
+        rolling_out=consumers.rolling_out,
         problem=lag.problem,
         assignor=lag.assignor,
         protocol=lag.protocol,
         members=lag.members,
         static_members=lag.static_members,
+        # Series outlive their consumers by minutes.
+        busy=busy if consumers.running and not isinstance(busy, str) else None,
+        applied=consumers.applied,
     )
-    if consumers:
-        reading = replace(
-            reading,
-            consumers=consumers.running,
-            asked=asked,
-            applied=consumers.applied,
-            speed=consumers.speed,
-            batch_overhead=consumers.batch_overhead,
-            splits_partitions=consumers.splits_partitions,
-            rolling_out=consumers.rolling_out,
-        )
-    # Series outlive their consumers by minutes.
-    return replace(reading, busy=busy) if reading.consumers and not isinstance(busy, str) else reading
 
 
 def known_topics(lags: Lags, in_force: Plan | None) -> Mapping[str, tuple[str, ...]]:

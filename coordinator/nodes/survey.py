@@ -164,7 +164,7 @@ def _node(
     now: float,
 ) -> PoolNode:
     node = before or PoolNode(stage="coming", since=now, units=preset[0], price=preset[1])
-    if agent:
+    if agent and (node.name, node.units, node.price) != (agent[0], agent[1].units, preset[1]):
         node = replace(node, name=agent[0], units=agent[1].units, price=preset[1])
     if machine.state == "leaving":
         return entering(node, "terminating", now, node.cause)
@@ -178,4 +178,6 @@ def _node(
 
 
 def entering(node: PoolNode, stage: Stage, now: float, cause: Reason | None = None) -> PoolNode:
+    if (node.stage, node.cause) == (stage, cause):
+        return node
     return replace(node, stage=stage, since=node.since if node.stage == stage else now, cause=cause)

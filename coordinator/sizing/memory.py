@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import NamedTuple
 
 from coordinator.sizing.assignment import Group
@@ -26,7 +27,7 @@ class Rest(NamedTuple):
     load: float
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Memory:
     """A round fills in a copy, and never changes the one that it was given."""
 
@@ -64,4 +65,7 @@ class Memory:
     last_resize: Resize | None = None
 
     def copy(self) -> "Memory":
-        return Memory(**{name: getattr(self, name) for name in self.__slots__})
+        return Memory(*_fields(self))
+
+
+_fields = attrgetter(*Memory.__slots__)

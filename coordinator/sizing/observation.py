@@ -170,7 +170,7 @@ def _follow_consumers(
         elif memory.gain.trial or memory.gain.ceiling:
             saturated = was_saturated and memory.speedometer.saturated and not stalls.stalled.any()
             memory.gain = gain.review(memory.gain, offsets, running, now, elapsed, saturated=saturated)
-    if calm and seen.speed:
+    if calm and seen.speed and seen.speed != memory.learned.speed:
         memory.learned = replace(memory.learned, speed=seen.speed)
     return stalls
 

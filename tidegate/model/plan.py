@@ -101,6 +101,9 @@ class Assignment:
     offshoot: Offshoot | None = None
     """Set for a virtual cluster that is in no config. It runs its home's consumer."""
 
+    def times(self, processes: int) -> "Assignment":
+        return Assignment(processes, self.topics, self.offshoot)
+
 
 @dataclass(frozen=True, slots=True)
 class NodePlan:

@@ -41,6 +41,7 @@ def _template_pattern(template: str) -> re.Pattern[str]:
     return re.compile(pattern.replace(r"\{destination\}", "(?P<destination>.+?)"))
 
 
+@lru_cache(maxsize=65536)  # every round asks again for every topic
 def tenant_of(topic: str, template: str) -> str | None:
     match = _template_pattern(template).fullmatch(topic)
     return match["tenant"] if match else None
