@@ -44,7 +44,8 @@ class Tuning:
     another_start: float = _fitted(0.48, "share of the size, times lead time over delay", 0.1, 1.0, off=0.0)
     """While consumers are starting, only a shortfall this large is worth another rebalance."""
     pause_price: float = _fitted(0.21, "idle seconds for each second of pause", 0.0, 1.0, off=0.0)
-    """The idle time that must have gone by before a shrink, for the rebalance that it causes."""
+    """The idle time that must have gone by before a shrink, for the rebalance that it causes.
+    It saves little cost, but static members, whose pause is long, are resized less often for it."""
     credit: float = _fitted(0.19, "lead times", 0.0, 0.8, off=0.0)
     """The idle time still to come that counts toward that price, so that a large surplus goes at once."""
     busy_resizes: float = _fitted(26.0, "resizes an hour", 18.0, 30.0, off=1e9)
