@@ -36,7 +36,7 @@ def place(
         unplaced[name], homeless[name] = board.fill(name)
     shares: dict[str, dict[str, Assignment]] = {node: {} for node in reports}
     for name, counts in board.counts.items():
-        alike = {count: wanted[name].times(count) for count in set(counts.values())}
+        alike = {count: wanted[name].with_processes(count) for count in set(counts.values())}
         for node, count in counts.items():
             if count:
                 shares[node][name] = alike[count]

@@ -63,7 +63,7 @@ def assign(
         granted = share(
             room, {name: _claim(name, each, config, thresholds, present) for name, each in wanted.items()}
         )
-    shares = {name: each.times(granted[name]) for name, each in wanted.items()}
+    shares = {name: each.with_processes(granted[name]) for name, each in wanted.items()}
     placement = place(shares, fleet.nodes, previous, drained)
     for name, each in wanted.items():
         if denied := each.processes - granted[name]:
@@ -89,7 +89,7 @@ def until_replaced(
         missing = wanted[name].processes - max((consumers[name].running or 0) - leaving, 0)
         for node in sorted(kept.keys() & services.keys()):
             if consumer and not consumer.on_spark and (count := min(services[node].running, missing)) > 0:
-                kept[node][name], missing = wanted[name].times(count), missing - count
+                kept[node][name], missing = wanted[name].with_processes(count), missing - count
     return {**nodes, **{node: NodePlan(own, drain=True) for node, own in kept.items()}}
 
 

@@ -81,6 +81,6 @@ def _unused(state: Situation) -> float:
     work = state.hoped_speed * seconds
     if state.memory.speedometer.calm_for > 8 * state.observed.interval:  # what lag shows is only uncommitted
         return state.given.size - rate / (state.hoped_speed * group.threads)
-    before = state.projection.after(seconds, rate).backlog
-    left = state.assignment.serve(before, work) if state.assignment and work > 0 else before
-    return state.given.size - float(before.sum() - left.sum()) / (work * group.threads)
+    before = state.projection.after(seconds, rate).backlog.sum()
+    left = state.projection.after(seconds, rate, state.assignment, work).backlog.sum()
+    return state.given.size - float(before - left) / (work * group.threads)

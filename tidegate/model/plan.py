@@ -101,7 +101,7 @@ class Assignment:
     offshoot: Offshoot | None = None
     """Set for a virtual cluster that is in no config. It runs its home's consumer."""
 
-    def times(self, processes: int) -> "Assignment":
+    def with_processes(self, processes: int) -> "Assignment":
         return Assignment(processes, self.topics, self.offshoot)
 
 
