@@ -9,7 +9,7 @@ SEED ?= 1
 # Spark's tests run one after another, and the rest beside them. On two cores a third runner only starves them.
 PYTEST := $(BIN)/pytest -n 2 --dist loadgroup --durations 15
 
-.PHONY: demo test check test-heavy test-spanner drill bench lint format lock reference
+.PHONY: demo test check test-heavy test-attach test-spanner drill bench lint format lock reference
 
 demo: $(INSTALLED)
 	$(BIN)/tidegate demo
@@ -26,6 +26,10 @@ test-heavy: $(INSTALLED)
 	$(PYTEST) --prefetch heavy -m 'heavy and not alone'
 	$(BIN)/pytest -m alone
 
+# Downloads two more releases of Spark, their Pythons and Hadoop. See docs/attach.md.
+test-attach: $(INSTALLED)
+	$(BIN)/pytest -m attach
+
 # Google's emulator cannot be fetched like the other servers. See docs/destinations.md.
 test-spanner: $(INSTALLED)
 	$(BIN)/pytest -m spanner
@@ -37,7 +41,7 @@ drill: $(INSTALLED)
 BENCH = $(patsubst live_sizing,clients,$(patsubst simulation,sizing,$(NAME)))
 
 bench: $(INSTALLED)
-	@test -f "benchmarks/$(BENCH).py" -o -f "benchmarks/$(BENCH)/__main__.py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|tracker|ingestion|sizing|clients|assignment|soak (sizing also takes TRACES=folder)" >&2; exit 2; }
+	@test -f "benchmarks/$(BENCH).py" -o -f "benchmarks/$(BENCH)/__main__.py" || { echo "usage: make bench NAME=reaction|fleet|pipeline|spark|tracker|ingestion|sizing|clients|assignment|soak (sizing also takes TRACES=folder)" >&2; exit 2; }
 	$(BIN)/python -m benchmarks.$(BENCH) $(if $(TRACES),--traces "$(TRACES)")
 
 lint: $(INSTALLED)

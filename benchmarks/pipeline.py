@@ -1,31 +1,28 @@
 """The pipeline beside bare Spark jobs, in one run: `make bench NAME=pipeline`."""
 
 import os
-import sys
 import tempfile
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import median
-from typing import Any
-
-import psutil
-from pyspark.sql import SparkSession
 
 from benchmarks.flow import parked_groups
-from benchmarks.flow.bench import Bench, Timing, spark_processes
+from benchmarks.flow.events import DEBEZIUM, FLAT, NESTED, Kind
+from benchmarks.flow.jobs import Timing
+from benchmarks.flow.race import ROUNDS, Race, middle
 from benchmarks.report import Figure, conclude
 from coordinator.sandbox.kafka import KafkaServer
 from coordinator.sandbox.postgresql import PASSWORD, USER, PostgreSQLServer
 from coordinator.sandbox.process import NO_CLOUD, free_ports, stop
 from tidegate.agent.warden import Warden
 from tidegate.downloads.maven import maven_jars
-from tidegate.spark.launch import kafka_jars, local_session
+from tidegate.spark.launch import kafka_jars
 
-EVENTS = 5_000_000
+KINDS = ((FLAT, 3_000_000, 1.5), (NESTED, 2_000_000, 2.0), (DEBEZIUM, 2_000_000, 2.0))
+"""How many of each, and the most that they may take beside the bare job."""
+WARMING_EVENTS, SQL_EVENTS = 400_000, 500_000
 NAMES, NAMES_BATCH = 200, 200_000
-REGION_RATE = 125_000
 JDBC = "org.postgresql:postgresql:42.7.7"
 
 
@@ -48,93 +45,28 @@ def main() -> None:
             started.callback(stop, [process], warden)
             process.wait_until(server.ready)
         jars = ",".join(each.as_uri() for each in (*kafka_jars(), *maven_jars("postgresql-jdbc", [JDBC])))
-        spark = started.enter_context(local_session(conf={"spark.jars": jars}))
-        bench = Bench(spark, kafka.address, folder)
-        small, large = bench.fill(EVENTS // 10), bench.fill(EVENTS)
-        figures += [
-            *_parquet(bench, spark, small, large),
-            *_names(bench),
-            *_postgresql(bench, postgresql, small),
-        ]
+        race = Race(kafka.address, jars, folder, started)
+        figures += [figure for kind in KINDS for figure in _parquet(race, *kind)]
+        figures += [*_names(race), *_postgresql(race, postgresql)]
     conclude("pipeline", figures)
 
 
-def _run(title: str, job: Callable[..., Timing], *arguments: Any) -> Timing:
-    timing = job(*arguments)
-    batches = ", ".join(f"{each:.1f}" for each in timing.batches)
-    print(
-        f"{title}: {timing.seconds:.1f} s, in batches of {batches}",
-        file=sys.stderr,
-    )
-    return timing
+def _parquet(race: Race, kind: Kind, events: int, goal: float) -> Iterator[Figure]:
+    race.to_parquet(race.fill(kind, WARMING_EVENTS), rounds=2)
+    ours, bare = race.to_parquet(race.fill(kind, events))
+    title, cores = f"{events:,} {kind.name} events to Parquet", os.cpu_count() or 1
+    yield Figure(title, ours.seconds, "bare Spark", bare.seconds, goal * bare.seconds, seconds)
+    speed, bare_speed = (events / timing.seconds / cores for timing in (ours, bare))
+    yield Figure("  events/s for each core", speed, "bare Spark", bare_speed, None, "{:,.0f}".format)
+    yield Figure("  peak memory", ours.megabytes, "bare Spark", bare.megabytes, None, "{:,.0f} MB".format)
+    if kind is FLAT:
+        tracing, in_all = ours.tracing_seconds, ours.cpu_seconds
+        yield Figure("  CPU spent on tracing", tracing, "the pipeline", in_all, 0.15 * in_all, seconds)
 
 
-def _parquet(bench: Bench, spark: SparkSession, small: str, large: str) -> Iterator[Figure]:
-    for job in (bench.bare_parquet, bench.pipeline) * 2:
-        _run("Warming up", job, small)
-    _, memory_of_a_tenth = _with_memory(spark, lambda: _run("A tenth of the events", bench.pipeline, small))
-    bare, ours, memory = list[Timing](), list[Timing](), 0.0
-    for _ in range(2):
-        bare.append(_run("Bare Spark", bench.bare_parquet, large))
-        timing, peak = _with_memory(spark, lambda: _run("The pipeline", bench.pipeline, large))
-        ours, memory = [*ours, timing], max(memory, peak)
-    base, best, cores = min(bare), min(ours), os.cpu_count() or 1
-    yield Figure(
-        f"{EVENTS:,} events to Parquet", best.seconds, "bare Spark", base.seconds, 2 * base.seconds, seconds
-    )
-    yield Figure(
-        "CPU spent on tracing",
-        best.tracing_seconds,
-        "the pipeline",
-        best.cpu_seconds,
-        0.15 * best.cpu_seconds,
-        seconds,
-    )
-    speed, bare_speed = (EVENTS / each.seconds / cores for each in (best, base))
-    yield Figure("Events/s for each core", speed, "bare Spark", bare_speed, None, "{:,.0f}".format)
-    yield Figure(
-        f"Cores for {REGION_RATE:,} events/s",
-        REGION_RATE / speed,
-        "bare Spark",
-        REGION_RATE / bare_speed,
-        None,
-        "{:.1f}".format,
-    )
-    yield Figure(
-        "Memory",
-        memory,
-        "a tenth of the events",
-        memory_of_a_tenth,
-        1.25 * memory_of_a_tenth,
-        "{:,.0f} MB".format,
-    )
-
-
-def _with_memory(spark: SparkSession, job: Callable[[], Timing]) -> tuple[Timing, float]:
-    """In MB: the peak of all Python processes together, and what the JVM's heap still holds afterwards."""
-    peaks, ended = [], threading.Event()
-
-    def sample() -> None:
-        while not ended.wait(0.5):
-            with suppress(psutil.Error):
-                peaks.append(
-                    sum(each.memory_info().rss for each in spark_processes() if each.name() != "java")
-                )
-
-    threading.Thread(target=sample, daemon=True).start()
-    try:
-        timing = job()
-    finally:
-        ended.set()
-    session: Any = spark
-    runtime = session._jvm.Runtime.getRuntime()
-    runtime.gc()
-    return timing, (max(peaks) + runtime.totalMemory() - runtime.freeMemory()) / 1e6
-
-
-def _names(bench: Bench) -> Iterator[Figure]:
-    topics = (bench.fill(5 * NAMES_BATCH, names) for names in (1, NAMES))
-    one, many = (_run("Event names", bench.pipeline, topic, "rows", NAMES_BATCH).batches for topic in topics)
+def _names(race: Race) -> Iterator[Figure]:
+    topics = (race.fill(FLAT, 5 * NAMES_BATCH, names) for names in (1, NAMES))
+    one, many = (race.ours(topic, "rows", NAMES_BATCH)[0].batches for topic in topics)
     for title, ours, base in (
         (f"A batch with {NAMES} event names", median(many[1:]), median(one[1:])),
         ("The first, which makes their tables", many[0], one[0]),
@@ -142,22 +74,31 @@ def _names(bench: Bench) -> Iterator[Figure]:
         yield Figure(title, ours, "with one", base, 3 * base, seconds)
 
 
-def _postgresql(bench: Bench, server: PostgreSQLServer, topic: str) -> Iterator[Figure]:
-    url = server.url(server.create_database())
-    jdbc_url, login = f"jdbc:{url.replace(f'{USER}@', '')}", {"user": USER, "password": PASSWORD}
-    base = min(_run("JDBC", bench.bare_jdbc, topic, jdbc_url, login).seconds for _ in range(2))
-    for mode in ("upsert", "append"):
-        ours = _run(
-            f"PostgreSQL {mode}", bench.pipeline, topic, {"url": url, "password": PASSWORD, "mode": mode}
-        )
-        yield Figure(
-            f"{EVENTS // 10:,} events to PostgreSQL, {mode}",
-            ours.seconds,
-            "Spark's JDBC append",
-            base,
-            None,
-            seconds,
-        )
+def _postgresql(race: Race, server: PostgreSQLServer) -> Iterator[Figure]:
+    topic, database = race.fill(FLAT, SQL_EVENTS), server.create_database()
+    url, columns = server.url(database), ", ".join(FLAT.compared)
+    jdbc = {"url": f"jdbc:{url.replace(f'{USER}@', '')}", "user": USER, "password": PASSWORD}
+    bare, digests = list[Timing](), set[object]()
+    ours = {mode: list[Timing]() for mode in ("append", "upsert")}
+    for turn in range(ROUNDS):
+        tables = [f"bare{turn}"]
+        bare.append(race.bare(topic, jdbc | {"driver": "org.postgresql.Driver", "dbtable": tables[0]})[0])
+        for mode, timings in ours.items():
+            timing, folder = race.ours(topic, {"url": url, "password": PASSWORD, "mode": mode})
+            timings.append(timing)
+            tables.append(f"{folder.name}_order0")
+        with server.connect(database) as sql:
+            for table in tables:
+                digests.update(
+                    sql.execute(f"SELECT count(*), sum(hashtext(ROW({columns})::text)) FROM {table}")
+                )
+                sql.execute(f"DROP TABLE {table}")
+    if len(digests) > 1:
+        raise AssertionError(f"The jobs wrote different rows, by count and checksum: {digests}.")
+    base = middle(bare).seconds
+    for mode, timings in ours.items():
+        title, goal = f"{SQL_EVENTS:,} events to PostgreSQL, {mode}", base if mode == "append" else None
+        yield Figure(title, middle(timings).seconds, "Spark's JDBC append", base, goal, seconds)
 
 
 def _parked(folder: Path) -> Iterator[Figure]:

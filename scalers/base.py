@@ -20,6 +20,8 @@ class Consumers:
     resizable: bool = True
     rolling_out: bool = False
     speed: float | None = None
+    least_speed: float | None = None
+    cpu_limit: int | None = None
     batch_overhead: float = 0.0
     splits_partitions: bool = False
     alerts: tuple[Reason, ...] = ()

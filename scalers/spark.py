@@ -9,19 +9,25 @@ from tidegate.model.reports import Fleet
 
 @dataclass(frozen=True)
 class SparkExecutors:
-    agent_runs_driver: bool
+    drivers: int
+    """How many the agents run: none for a job that its owner starts, and two with a standby."""
 
     def observe(self, name: str, fleet: Fleet) -> Consumers:
         driver = fleet.drivers.get(name)
         if driver is None:
-            return Consumers(running=0, splits_partitions=True, alerts=node_alerts(name, fleet))
+            return Consumers(
+                running=0, least_speed=0.0, splits_partitions=True, alerts=node_alerts(name, fleet)
+            )
         return Consumers(
             running=driver.executors,
+            resizable=driver.resizes,
             speed=driver.speed,
+            least_speed=driver.least_speed,
+            cpu_limit=driver.cpu_limit,
             batch_overhead=driver.batch_overhead,
             splits_partitions=driver.splits_partitions,
             alerts=node_alerts(name, fleet) + driver.alerts,
         )
 
     def processes(self, consumers: int) -> int:
-        return int(self.agent_runs_driver)
+        return self.drivers

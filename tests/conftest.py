@@ -17,7 +17,7 @@ from coordinator.sandbox.postgresql import PostgreSQLServer
 from coordinator.sandbox.process import LOOPBACK, NO_CLOUD, Background, accepts_connections, free_ports, stop
 from coordinator.sandbox.s3 import S3Server
 from coordinator.sandbox.spark import SparkCluster
-from tests.support import class_archive, jars
+from tests.support import jars
 from tests.support.aws import Moto
 from tests.support.certificates import Certificates, secure_listeners
 from tests.support.desk import Desk
@@ -26,6 +26,7 @@ from tests.support.servers import Running
 from tests.support.site import Site
 from tests.support.trino import TrinoServer
 from tidegate.agent.warden import Warden
+from tidegate.downloads import class_archive
 from tidegate.downloads.conda import conda_prefix
 from tidegate.downloads.java import java_home
 from tidegate.spark.launch import local_session
@@ -76,9 +77,8 @@ def java():
 
 @pytest.fixture(scope="session")
 def quick_spark(java):
-    """Options that start a JVM of Spark's sooner. Every driver from now on inherits them."""
-    os.environ["SPARK_SUBMIT_OPTS"] = class_archive.jvm_options()
-    return os.environ["SPARK_SUBMIT_OPTS"]
+    """Every JVM of Spark's starts sooner from now on."""
+    class_archive.record()
 
 
 @pytest.fixture(scope="session")
@@ -210,8 +210,7 @@ def spark(tmp_path_factory, warden, quick_spark):
     cluster = SparkCluster(tmp_path_factory.mktemp("spark"), free_ports(3))
     master, worker = cluster.start_master(warden), cluster.start_worker(warden)
     master.wait_until(lambda: accepts_connections(cluster.ports[0]))
-    conf = cluster.driver_conf() | {"spark.executor.defaultJavaOptions": quick_spark}
-    yield SimpleNamespace(master=cluster.master, driver_conf=conf.copy, worker=worker)
+    yield SimpleNamespace(master=cluster.master, driver_conf=cluster.driver_conf, worker=worker)
     stop([master, worker], warden)
 
 

@@ -9,6 +9,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from coordinator.cli import (
+    attach,
     audit,
     backup,
     config,
@@ -39,6 +40,7 @@ for command in (
     simulate.simulate,
     services.run,
     services.agent,
+    attach.attach_file,
     events.load,
     events.reprocess,
     inspection.status,

@@ -50,7 +50,7 @@ def demo(
     ] = None,
     output: Output = Format.TEXT,
 ) -> None:
-    """Run the whole system under a load that rises and falls."""
+    """Run the whole system under a load that rises and falls. Exits 3 if an event was late or missing."""
     import signal
 
     from coordinator.demo.show import run_demo, summary
@@ -58,4 +58,4 @@ def demo(
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     result = run_demo(find_home(home) if home else find_home(None) / "demo")
-    finish(output, result, summary(result), findings=not result.complete)
+    finish(output, result, summary(result), findings=not result.kept_the_promise)

@@ -75,10 +75,10 @@ def scaler_for(name: str, config: Config, fleet: Fleet) -> Scaler | None:
     """None where tidegate has no way to resize the consumers, and so can only advise."""
     consumer = config.virtual_clusters[name].consumer
     if consumer is None:
-        return SparkExecutors(agent_runs_driver=False) if name in fleet.drivers else None
+        return SparkExecutors(drivers=0) if name in fleet.drivers else None
     if workload := config.workload_of(name):
         return Pods(workload, through_keda=consumer.keda)
-    return SparkExecutors(agent_runs_driver=True) if consumer.on_spark else Processes()
+    return SparkExecutors(drivers=1 + consumer.standby) if consumer.on_spark else Processes()
 
 
 def consumers_in(config: Config, fleet: Fleet | None) -> dict[str, Consumers]:
@@ -140,6 +140,8 @@ def _reading(
         # Series outlive their consumers by minutes.
         busy=busy if consumers.running and not isinstance(busy, str) else None,
         applied=consumers.applied,
+        least_speed=consumers.least_speed,
+        cpu_limit=consumers.cpu_limit,
     )
 
 

@@ -1,5 +1,6 @@
 """The demo from start to end, and its result."""
 
+import math
 import shlex
 import time
 from collections.abc import Callable, Mapping
@@ -18,8 +19,8 @@ from tidegate.model.plan import VirtualClusterPlan
 from tidegate.model.units import say_duration
 from tidegate.stores.consul import Consul
 
-# Seconds from the start by which each phase ends, whatever happens. That leaves time to stop in six minutes.
-STARTED_BY, SENT_BY, HANDLED_BY = 120, 285, 325
+PATIENCE = 240.0  # seconds with no progress, after which a phase is given up
+LONGEST_LOAD = 1800.0
 Plans = Mapping[str, VirtualClusterPlan]
 
 
@@ -33,6 +34,10 @@ class Course:
     worst_delay: float = 0.0
     max_delay: float = 0.0
     example_id: str | None = None
+
+    @property
+    def late(self) -> bool:
+        return self.worst_delay > self.max_delay
 
     @property
     def came_down(self) -> bool:
@@ -62,8 +67,8 @@ class Result:
     ingestion: Ingested
 
     @property
-    def complete(self) -> bool:
-        return self.handled == self.sent
+    def kept_the_promise(self) -> bool:
+        return self.handled == self.sent and not any(course.late for course in self.virtual_clusters.values())
 
 
 def run_demo(home: Path) -> Result:
@@ -72,20 +77,15 @@ def run_demo(home: Path) -> Result:
     courses = {name: Course() for name in scenario.LOADS}
     with staged(home) as stage, Display() as display:
         mishap = MishapWatcher(stage, display)
-        watcher = _Watcher(stage, display, courses, began, mishap)
-        if not watcher.until(
-            "Starting consumers", STARTED_BY, lambda plans: all(own.running for own in plans.values())
-        ):
-            raise TidegateError(f"The consumers did not start in time. See the logs in {home / 'demo'}.")
-        sender = Sender(stage.installation.config.kafka.brokers[0], longest=SENT_BY)
+        watcher = _Watcher(stage, display, courses, mishap)
+        if not watcher.until("Starting consumers", lambda plans: all(own.running for own in plans.values())):
+            raise TidegateError(f"The consumers did not start. See the logs in {home / 'demo'}.")
+        sender = Sender(stage.installation.config.kafka.brokers[0], longest=LONGEST_LOAD)
         try:
-            watcher.until(
-                "Sending a wave", SENT_BY, lambda _: sender.second > scenario.CALM or not sender.sending
-            )
+            watcher.until("Sending a wave", lambda _: sender.second > scenario.CALM or not sender.sending)
             mishap.fix()
             watcher.until(
                 "The wave has passed",
-                SENT_BY,
                 lambda _: all(each.came_down for each in courses.values()) and not watcher.pool_nodes[-1],
             )
         finally:
@@ -93,12 +93,11 @@ def run_demo(home: Path) -> Result:
         fetched = [each for source in scenario.FEEDS for each in ids_of(source)]
         sender.sent["orders"] += fetched
 
-        def all_handled(_: Plans) -> bool:
+        def missing() -> int:
             found = scenario.ids_in(stage.outputs)
-            there = all(found[name].issuperset(ids) for name, ids in sender.sent.items())
-            return there and mishap.story.replayed
+            return sum(len(set(ids) - found[name]) for name, ids in sender.sent.items())
 
-        watcher.until("Handling the last events", HANDLED_BY, all_handled)
+        watcher.until("Handling the last events", lambda _: not missing() and mishap.story.replayed, missing)
 
     found = scenario.ids_in(stage.outputs)
     for name, course in courses.items():
@@ -129,7 +128,8 @@ def summary(result: Result) -> str:
     ]
     for name, course in result.virtual_clusters.items():
         delays = f"worst delay {say_duration(course.worst_delay)} of {say_duration(course.max_delay)} allowed"
-        lines.append(f"  {name}: sizes {' -> '.join(map(str, course.sizes))}; {delays}")
+        verdict = ", so it was LATE" if course.late else ""
+        lines.append(f"  {name}: sizes {' -> '.join(map(str, course.sizes))}; {delays}{verdict}")
     lines.append(f"  pool {scenario.POOL}: nodes {' -> '.join(map(str, result.pool_nodes))}")
     fetched = result.ingestion
     lines.append(
@@ -152,20 +152,27 @@ class _Watcher:
         stage: Stage,
         display: Display,
         courses: Mapping[str, Course],
-        began: float,
         mishap: MishapWatcher,
     ) -> None:
         self._mishap = mishap
-        self._stage, self._display, self._courses, self._began = stage, display, courses, began
+        self._stage, self._display, self._courses = stage, display, courses
         self._consul = Consul(stage.installation.config.consul)
         self.pool_nodes, self.ingestion = [0], Ingested()
 
-    def until(self, phase: str, deadline: float, reached: Callable[[Plans], bool]) -> bool:
-        while time.monotonic() - self._began < deadline:
+    def until(self, phase: str, reached: Callable[[Plans], bool], progress: Callable[[], int] = int) -> bool:
+        """Waits while there is progress: a new size, a new low of the lag, or a new value of `progress`."""
+        states, least_lag, give_up_at = set[object](), math.inf, time.monotonic() + PATIENCE
+        while time.monotonic() < give_up_at:
             for process in self._stage.processes:
                 process.check()
             if (plans := self._look(phase)) and reached(plans):
                 return True
+            if plans and all(own.lag is not None for own in plans.values()):
+                least_lag = min(least_lag, sum(own.lag or 0 for own in plans.values()))
+            state = (*(own.running for own in plans.values()), self.pool_nodes[-1], least_lag, progress())
+            if state not in states:
+                states.add(state)
+                give_up_at = time.monotonic() + PATIENCE
             time.sleep(1)
         return False
 

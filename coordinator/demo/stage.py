@@ -15,7 +15,8 @@ from coordinator.sandbox.kafka import kafka_command
 from coordinator.sandbox.lifecycle import Sandbox
 from coordinator.sandbox.process import TIDEGATE, Background, free_ports, stop
 from tidegate.agent.warden import Warden
-from tidegate.errors import InputError
+from tidegate.downloads import class_archive
+from tidegate.errors import InputError, ServiceError
 from tidegate.installation import CONFIG_NAME, Installation
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin
@@ -46,6 +47,10 @@ class Stage:
 def download() -> None:
     kafka_command("kafka.Kafka")
     kafka_jars()
+    try:
+        class_archive.record()
+    except ServiceError as error:
+        print(error, file=sys.stderr)
 
 
 @contextmanager

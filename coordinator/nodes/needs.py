@@ -80,6 +80,7 @@ def of_spark(config: Config, plan: Plan, fleet: Fleet) -> Needs:
     ]
     sizes = (plan.virtual_clusters[name] for name in names)
     left = sum((own.running or 0) if own.observe_only else own.consumers for own in sizes)
+    left += sum(own.consumer.standby for own in config.virtual_clusters.values() if own.consumer)
     workers, counts = _usable(plan, fleet, spark=True), {}
     for node, report in sorted(workers.items(), key=lambda item: -item[1].units_used):
         counts[node] = min(report.units_used // cores, left)

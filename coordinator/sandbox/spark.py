@@ -7,10 +7,9 @@ from pathlib import Path
 
 from coordinator.sandbox.process import LOOPBACK, Background
 from tidegate.agent.warden import Warden
+from tidegate.downloads import class_archive
 from tidegate.downloads.java import SMALL_JVM, java_home
 from tidegate.downloads.maven import spark_home
-
-CORES = 8  # what the worker offers, whatever the machine has
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,10 @@ class SparkCluster:
     """For the master, its web page, and the worker's web page."""
     properties: Path | None = None
     """A file of Spark properties for both."""
+    cores: int = 8
+    """What the worker offers, whatever the machine has."""
+    archive: bool = True
+    """Whether both, and the executors, use the archive of classes."""
 
     @property
     def master(self) -> str:
@@ -43,7 +46,14 @@ class SparkCluster:
         )
 
     def start_worker(self, warden: Warden | None) -> Background:
-        offer = ["--cores", str(CORES), "--memory", f"{CORES}g", "--work-dir", str(self.folder / "work")]
+        offer = [
+            "--cores",
+            str(self.cores),
+            "--memory",
+            f"{self.cores}g",
+            "--work-dir",
+            str(self.folder / "work"),
+        ]
         return self._start("worker.Worker", [*offer, "--webui-port", str(self.ports[2]), self.master], warden)
 
     def _start(self, role: str, arguments: list[str], warden: Warden | None) -> Background:
@@ -55,7 +65,7 @@ class SparkCluster:
             "SPARK_DAEMON_MEMORY": "256m",
             "SPARK_DAEMON_JAVA_OPTS": " ".join((*SMALL_JVM, "-Dspark.master.rest.enabled=false")),
             "PYSPARK_PYTHON": sys.executable,
-        }
+        } | (class_archive.for_a_worker() if self.archive else {})
         program = str(spark_home() / "bin" / "spark-class")
         own = ["--properties-file", str(self.properties)] if self.properties else []
         command = ["bash", program, f"org.apache.spark.deploy.{role}", "--host", LOOPBACK, *own, *arguments]

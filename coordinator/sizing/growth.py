@@ -7,6 +7,7 @@ import numpy as np
 from coordinator.sizing import sentences
 from coordinator.sizing.assignment import Assignment
 from coordinator.sizing.candidates import Verdict, padded, to_last
+from coordinator.sizing.offsets import highest
 from coordinator.sizing.projection import NEARLY_ALL, Checkpoint, Demand, Projection
 from coordinator.sizing.situation import Situation
 from tidegate.model.fields import MOST_CONSUMERS
@@ -51,7 +52,7 @@ def risk_of(state: Situation, projection: Projection) -> Demand | None:
 def grow(state: Situation, projection: Projection, risk: Demand | None) -> Verdict:
     size, floor = state.given.size, state.observed.speed_is_a_floor
     starting = state.running < size
-    if size and floor and state.memory.speedometer.calm_for:
+    if size and floor and _keeps_up(state):
         return Verdict(size, sentences.not_measured(size), size)
     # Each wave of starts would stop an eager group again.
     if starting and ((projection.group.eager and state.running) or _just_suffices(state, projection)):
@@ -69,6 +70,14 @@ def grow(state: Situation, projection: Projection, risk: Demand | None) -> Verdi
     if wanted <= size:
         return Verdict(size, sentences.catching_up(state, demand), needed)
     return Verdict(wanted, sentences.growing(state, risk or demand, needed), needed)
+
+
+def _keeps_up(state: Situation) -> bool:
+    """Spark's commits are always behind, by a batch and the wait for it."""
+    given = state.given
+    if given.seen.least_speed is not None:
+        return highest(state.observed.offsets.delay) < given.thresholds.max_delay / 3
+    return state.memory.speedometer.calm_for > 0
 
 
 def _pause_would_harm(state: Situation) -> bool:

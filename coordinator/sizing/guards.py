@@ -62,6 +62,17 @@ def _most_crowded(observed: Observed, speed: float) -> tuple[str, int]:
     return str(topics[worst]), max(math.ceil(2 * rates[worst] / speed - 0.01), int(counts[worst]) + 1)
 
 
+def within_the_cpu(proposal: Proposal, given: Round, observed: Observed, memory: Memory) -> Proposal:
+    limit = given.seen.cpu_limit
+    if limit is None or proposal.consumers <= (most := max(limit, given.size)):
+        return proposal
+    text = (
+        f"{proposal.consumers} are wanted, but their machines have CPU for {say_count(limit, 'executor')}, "
+        f"so it stays within {most}. Add a Spark worker on another machine."
+    )
+    return proposal.moved_to(most, "no_cpu", text, alert=True)
+
+
 def undo_what_gained_nothing(
     proposal: Proposal, given: Round, observed: Observed, memory: Memory
 ) -> Proposal:
@@ -121,6 +132,7 @@ def hold_while_unsure(proposal: Proposal, given: Round, observed: Observed, memo
 Guard = Callable[[Proposal, Round, Observed, Memory], Proposal]
 GUARDS: tuple[Guard, ...] = (
     within_partitions,
+    within_the_cpu,
     undo_what_gained_nothing,
     await_overdue_starts,
     exceed_the_hpa_tolerance,

@@ -74,7 +74,10 @@ def usable_speed(
     memory: Memory, seen: VirtualClusterReading, thresholds: Thresholds
 ) -> tuple[float | None, bool]:
     """What one consumer gets through in a second, less what Spark's batches lose to their fixed time."""
-    speed = memory.learned.speed or max(thresholds.rate or 0.0, memory.speedometer.at_least)
+    if seen.least_speed is None:
+        speed = memory.learned.speed or max(thresholds.rate or 0.0, memory.speedometer.at_least)
+    else:
+        speed = max(memory.learned.speed or thresholds.rate or 0.0, seen.least_speed)
     usable = speed * max(1 - seen.batch_overhead / (thresholds.max_delay / 3), 0.25)
     return usable or None, memory.learned.speed is None and thresholds.rate is None
 
@@ -124,6 +127,8 @@ def _follow_consumers(
 ) -> Stalls:
     """While things are not `calm`, as when brokers restart, sizes are followed but nothing is learned."""
     seen, now, max_delay, running = given.seen, given.now, given.thresholds.max_delay, given.running
+    if (on_spark := seen.least_speed is not None) and memory.learned.pause != 0:
+        memory.learned = replace(memory.learned, pause=0.0)  # executors come and go with no rebalance
     was_running, stalls = memory.resizes.running, memory.stalls if offsets.keys is memory.group.keys else None
     # None is started while there is nothing to read, and that wait is no start-up.
     size = given.size if offsets.keys else running
@@ -147,7 +152,7 @@ def _follow_consumers(
     elif elapsed and offsets.age:
         was_saturated = memory.speedometer.saturated and not rebalancing
         memory.resizes, memory.learned = time_pause(
-            memory.resizes,
+            memory.resizes._replace(silence=None) if on_spark else memory.resizes,
             learned,
             offsets,
             memory.staleness,
@@ -197,5 +202,6 @@ def _learn_speed(
     )
     if busy and busy >= MIN_BUSY and settled and memory.speedometer.calm_for:
         speed = float(offsets.mean_handling.sum()) / running / min(busy, 1.0) or speed
-    if speed != memory.learned.speed:
+    # Spark's commits would show how large its batches are, and not how fast it is.
+    if speed != memory.learned.speed and given.seen.least_speed is None:
         memory.learned = replace(memory.learned, speed=speed)

@@ -8,7 +8,7 @@ import numpy as np
 from coordinator.sizing.assignment import Assignment
 from coordinator.sizing.memory import Memory
 from coordinator.sizing.observation import Observed, Round
-from coordinator.sizing.offsets import RATE_MEMORY, Floats, Offsets
+from coordinator.sizing.offsets import RATE_MEMORY, Floats, Offsets, highest
 from coordinator.sizing.projection import Projection
 from coordinator.sizing.resizes import HOUR, STATIC_PAUSE
 from coordinator.sizing.tuning import LONG_MEMORY
@@ -81,6 +81,9 @@ def situation_of(given: Round, observed: Observed, memory: Memory, speed: float)
         if not group.shared and np.count_nonzero(unseen):  # work goes on between commits
             weights = (shares + 1e-9) * ~observed.stalls.stalled
             seconds = assignment.sums(weights * unseen) / (assignment.sums(weights) + 1e-12)
+            backlog = assignment.serve(backlog, seconds * speed)
+        elif given.seen.least_speed is not None:  # and so it does within a batch
+            seconds = min(highest(unseen * ~observed.stalls.stalled), given.thresholds.max_delay / 3)
             backlog = assignment.serve(backlog, seconds * speed)
 
     stagger = memory.learned.stagger

@@ -186,10 +186,30 @@ def _without_rates(given: Round, observed: Observed, memory: Memory) -> tuple[in
         return 1, Reason(
             "surplus", f"Nothing has arrived for {say_duration(memory.quiet_for)}, so one is enough."
         )
+    if (delay := highest(observed.offsets.delay)) + observed.lead > observed.deadline and _may_double(
+        given, observed, memory
+    ):
+        text = (
+            f"Scaling from {size} to {2 * size}: no batch has ended yet, the oldest event has waited "
+            f"{say_duration(delay)}, and a new executor needs {say_duration(observed.startup)}."
+        )
+        return 2 * size, Reason("falling_behind", text)
     if observed.offsets.age:
         text = f"Consumer speed is not measured yet, as nothing has been committed. The size stays at {size}."
         return size, Reason("learning", text)
     return size, Reason("first_reading", f"Rates need a second reading, so the size stays at {size}.")
+
+
+def _may_double(given: Round, observed: Observed, memory: Memory) -> bool:
+    """Only once: if those commit nothing either, the fault is not their number."""
+    on_spark, at_work_for = given.seen.least_speed is not None, given.now - memory.resizes.changed
+    first_size = given.size == given.running <= max(given.thresholds.min_consumers, 1)
+    return (
+        on_spark
+        and first_size
+        and bool(observed.offsets.waiting.any())
+        and at_work_for > 2 * observed.interval > 0
+    )
 
 
 def _blind(given: Round, memory: Memory) -> Assessment:

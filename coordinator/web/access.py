@@ -8,11 +8,11 @@ from fastapi import Depends, HTTPException, Request
 
 from coordinator.web.backend import Backend
 from coordinator.web.limits import LANE_WAIT_SECONDS, LANES
-from coordinator.web.tokens import Caller
+from coordinator.web.tokens import ANYONE_HERE, Caller
 
 
 def needs(
-    role: Literal["none", "read", "operate"], *, tenants: bool = False, lane: str | None = None
+    role: Literal["none", "read", "operate", "attach"], *, tenants: bool = False, lane: str | None = None
 ) -> dict[str, Any]:
     """For a route's `openapi_extra`.
 
@@ -48,8 +48,13 @@ def check_rights(caller: Caller | None, rule: dict[str, Any]) -> None:
     role = rule.get("x-role")
     if role == "none":
         return
-    if caller is None or role not in ("read", "operate"):
+    if caller is None or role not in ("read", "operate", "attach"):
         raise HTTPException(403, "No token may call this.")
+    # A driver sets its group's offsets, which not even `operate` may.
+    if role == "attach" and caller.role != "attach" and caller is not ANYONE_HERE:
+        raise HTTPException(403, f"The token {caller.name} is not a Spark job's. This needs the role attach.")
+    if role != "attach" and caller.role == "attach":
+        raise HTTPException(403, f"The token {caller.name} can only report for a Spark job.")
     if role == "operate" and caller.role != "operate":
         raise HTTPException(403, f"The token {caller.name} can only read. This needs the role operate.")
     if caller.tenant and not rule["x-tenants"]:

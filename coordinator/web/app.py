@@ -9,14 +9,14 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
-from coordinator.web import audits, fleet, jobs, orders, pages, parked, probes, trails
+from coordinator.web import audits, drivers, fleet, jobs, orders, pages, parked, probes, trails
 from coordinator.web.access import Gate, needs
 from coordinator.web.backend import Backend
 from coordinator.web.guard import Guard, refusal
 from coordinator.web.tokens import Keyring
 from tidegate.errors import InputError, ServiceError, TidegateError
 
-ROUTERS = [each.router for each in (fleet, orders, trails, parked, audits, jobs, probes, pages)]
+ROUTERS = [each.router for each in (fleet, orders, trails, parked, audits, jobs, drivers, probes, pages)]
 
 
 @dataclass(frozen=True)

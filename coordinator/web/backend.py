@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from coordinator.daemon.timeline import Timeline
+from coordinator.web.attached import AttachedDrivers
 from coordinator.web.children import Children
 from coordinator.web.limits import MOST_RELEASES
 from metrics.exposition import Exposition
@@ -37,6 +38,7 @@ class Backend:
         self.exposition, self.timeline = exposition, timeline
         self.status, self.health, self.readiness = status, health, readiness
         self.children, self.releases = Children(installation), threading.BoundedSemaphore(MOST_RELEASES)
+        self.attached = AttachedDrivers(self.config, lambda: self.consul)
         self._consul: Consul | None = None
         self._database: Database | None = None
         self._opening = threading.Lock()
@@ -73,5 +75,6 @@ class Backend:
 
     def close(self) -> None:
         self.children.close()
+        self.attached.close()
         if self._database:
             self._database.close()

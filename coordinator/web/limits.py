@@ -9,7 +9,7 @@ SENDING_SECONDS = 15.0
 ANSWERING_SECONDS = 600.0
 MOST_CONNECTIONS = 256
 
-LANES = {"ledger": 8, "consul": 4, "results": 2, "parked files": 4}
+LANES = {"ledger": 8, "consul": 4, "results": 2, "parked files": 4, "drivers": 8}
 """The requests that may wait on each at once. Together they leave threads for `/metrics`."""
 LANE_WAIT_SECONDS = 5.0
 

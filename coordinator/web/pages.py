@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import version
 from importlib.resources import files
-from typing import Literal
 
 from fastapi import APIRouter, HTTPException, Response
 from fastapi.responses import HTMLResponse
@@ -19,7 +18,8 @@ MEDIA_TYPES = {"js": "text/javascript", "css": "text/css", "svg": "image/svg+xml
 @dataclass(frozen=True)
 class Session:
     name: str
-    role: Literal["read", "operate"]
+    role: str
+    """`read` or `operate`."""
     tenant: str | None
 
 

@@ -23,9 +23,11 @@ TOKEN_RULE = f"a token has {SHORTEST_TOKEN} to {LONGEST_TOKEN:,} printable ASCII
 class Caller:
     name: str
     """The author of whatever this caller does."""
-    role: Literal["read", "operate"]
+    role: Literal["read", "operate", "attach"]
     tenant: str | None = None
     """If set, the caller sees and does nothing outside this tenant."""
+    virtual_cluster: str | None = None
+    """The one that an `attach` token reports for."""
 
 
 ANYONE_HERE = Caller("console", "operate")
@@ -71,7 +73,9 @@ class Keyring:
                 problems.append(f"daemon.tokens.{name}: {error}")
                 continue
             if is_well_formed(token):
-                holders.setdefault(_digest(token), []).append(Caller(name, own.role, own.tenant))
+                holders.setdefault(_digest(token), []).append(
+                    Caller(name, own.role, own.tenant, own.virtual_cluster)
+                )
             else:
                 problems.append(f"daemon.tokens.{name}: {TOKEN_RULE}. `openssl rand -hex 32` makes one.")
         problems += [

@@ -58,8 +58,12 @@ def test_an_install_from_git_has_every_file_of_the_packages(tmp_path):
 def test_the_demo_installed_from_a_wheel(tmp_path):
     run(UV, "build", "--wheel", "--out-dir", tmp_path, cwd=CHECKOUT)
     tidegate = install(next(tmp_path.glob("*.whl")).as_uri(), tmp_path / "env")
-    result = json.loads(run(tidegate, "demo", "--home", "home", "-o", "json", cwd=tmp_path))
-    print(result)
+    command = [tidegate, "demo", "--home", "home", "-o", "json"]
+    demo = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=880, check=False)
+    print(demo.stderr, demo.stdout)
+    result = json.loads(demo.stdout)
+    late = any(own["worst_delay"] > own["max_delay"] for own in result["virtual_clusters"].values())
+    assert (demo.returncode, "Traceback" in demo.stderr) == (3 if late else 0, False)
     assert result["handled"] == result["sent"] > 10_000
     assert max(result["pool_nodes"]) > result["pool_nodes"][-1] == 0
     assert result["bad_event"] == {"id": "hooli-10", "parked_as": "no_reference", "replayed": True}

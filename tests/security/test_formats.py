@@ -20,7 +20,7 @@ from tidegate.model.config import Config
 from tidegate.model.overrides import Override, Overrides
 from tidegate.model.pipelines import LedgerSettings
 from tidegate.model.plan import Assignment, NodePlan, VirtualClusterPlan
-from tidegate.model.reports import NodeReport
+from tidegate.model.reports import DriverReport, NodeReport
 from tidegate.spark.follower import Follower
 from tidegate.stores import ledger_tables
 from tidegate.stores.database import Database
@@ -150,14 +150,15 @@ def test_under_a_later_leader_an_agent_keeps_its_plan_and_says_why(site, consul)
 
 
 @pytest.mark.heavy
-def test_under_a_later_leader_a_driver_keeps_its_plan_and_says_why(site, consul, local_spark):
+def test_under_a_later_leader_a_driver_keeps_its_plan_and_says_why(site, consul):
     def alerts():
         report = read_fleet(site.consul).drivers.get("main")
         return codes(report.alerts) if report else []
 
     config = Config.model_validate({"consul": site.sections["consul"]})
     put(site, "plan/virtual_clusters/main", encode(plan := VirtualClusterPlan(consumers=3, max_delay=60)))
-    with closing(Follower(local_spark, config, "main", splits_partitions=True, alerts=tuple)) as follower:
+    with closing(Follower(config, "main")) as follower:
+        follower.report(DriverReport(executors=1))
         wait_for(lambda: follower.plan)
         put(site, "plan/virtual_clusters/main", LATER)
         wait_for(lambda: "unknown_format" in alerts())

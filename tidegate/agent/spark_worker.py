@@ -14,6 +14,7 @@ from urllib.parse import urlsplit
 import psutil
 
 from tidegate.agent.warden import Warden, signal_group
+from tidegate.downloads import class_archive
 from tidegate.downloads.java import java_home
 from tidegate.downloads.maven import spark_home
 from tidegate.model.connections import SparkSettings
@@ -43,6 +44,7 @@ class SparkWorker:
         self._draining_since: float | None = None
         self._start_at = -math.inf
         self.problem: str | None = None
+        class_archive.record_in_background()
 
     def follow(self, wanted: bool, now: float) -> WorkerReport:
         """One step. It never blocks."""
@@ -96,7 +98,11 @@ class SparkWorker:
         process = subprocess.Popen(
             command,
             cwd=self._folder,
-            env=env | dict(os.environ) | self._homes | {"SPARK_WORKER_OPTS": options},
+            env=env
+            | dict(os.environ)
+            | self._homes
+            | {"SPARK_WORKER_OPTS": options}
+            | class_archive.for_a_worker(),
             stdin=subprocess.DEVNULL,
             start_new_session=True,
         )

@@ -17,7 +17,9 @@ def cache_folder() -> Path:
     return Path(os.environ.get("TIDEGATE_CACHE") or user_cache_path("tidegate")).absolute()
 
 
-def cached(name: str, title: str, fetch: Callable[[Path, Report], None], *, tool: str) -> Path:
+def cached(
+    name: str, title: str, fetch: Callable[[Path, Report], None], *, tool: str, verb: str = "Downloading"
+) -> Path:
     """The cache's folder `name`, which `fetch` fills first if that has never completed.
 
     Fetches by the same `tool` take turns, since they share its own cache.
@@ -28,7 +30,7 @@ def cached(name: str, title: str, fetch: Callable[[Path, Report], None], *, tool
         return folder
     folder.mkdir(parents=True, exist_ok=True)
     console = Console(stderr=True)
-    console.print(f"Downloading {title} into {folder}", markup=False, highlight=False, soft_wrap=True)
+    console.print(f"{verb} {title} into {folder}", markup=False, highlight=False, soft_wrap=True)
     columns = (BarColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False))
     with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
         task = progress.add_task("waiting for another download", total=None)

@@ -73,6 +73,8 @@ class Consumer(Section):
     """A Python function, as `module:function`, that is called with each event."""
     pipeline: Name | None = None
     """One of `pipelines`, which runs on Spark."""
+    standby: bool = False
+    """For a pipeline, keeps a second driver warm, with one executor, to take over if the first is lost."""
     spark_job: Arguments | None = None
     """A PySpark script and its arguments. The script calls `tidegate.spark.attach`."""
     deployment: Annotated[str, AfterValidator(_check_workload)] | None = None
@@ -102,6 +104,8 @@ class Consumer(Section):
             raise ValueError(f"give exactly one of {', '.join(kinds[:-1])} and {kinds[-1]}")
         if self.keda and self.on_nodes:
             raise ValueError("keda goes with a deployment or a stateful_set")
+        if self.standby and not self.pipeline:
+            raise ValueError("standby goes with a pipeline")
         if self.pipeline and self.id_field:
             raise ValueError("id_field goes with a handler. A pipeline has its own key, id")
         if self.traced and (self.handler or self.pipeline):
@@ -163,10 +167,18 @@ class VirtualCluster(Thresholds):
 class ApiToken(Section):
     token: Secret
     """At least 16 characters. A file can be replaced while the daemon runs."""
-    role: Literal["read", "operate"] = "read"
-    """`read`, or `operate`, which can also give orders, replay, discard and audit."""
+    role: Literal["read", "operate", "attach"] = "read"
+    """`read`; `operate`, which also gives orders, replays, discards and audits; or a job's `attach`."""
     tenant: TopicText | None = None
     """Limits it to this tenant's events."""
+    virtual_cluster: Name | None = None
+    """For `attach`, the one virtual cluster whose driver holds it."""
+
+    @model_validator(mode="after")
+    def _attach_names_its_virtual_cluster(self) -> Self:
+        if (self.role == "attach") != bool(self.virtual_cluster) or (self.virtual_cluster and self.tenant):
+            raise ValueError("give virtual_cluster with `role: attach`, only with that, and with no tenant")
+        return self
 
 
 class ListenerTls(Section):

@@ -64,6 +64,10 @@ class VirtualClusterReading:
     """The share of their time that the running consumers work, on average."""
     applied: Whole | None = None
     """The size that was really set, where something like the HPA applies ours and may ignore a step."""
+    least_speed: Measure | None = None
+    """The least that a Spark driver knows `speed` to be. Where it is given, commits teach no speed."""
+    cpu_limit: Whole | None = None
+    """The most consumers that their machines have CPU for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

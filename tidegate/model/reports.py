@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from tidegate.model.audit import AuditSummary
 from tidegate.model.plan import Reason
@@ -109,10 +109,27 @@ class NodeReport:
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DriverReport:
     executors: Whole
+    """The pipeline counts only those that are warm."""
     speed: Speed | None = None
+    least_speed: Measure | None = None
+    """What batches too small to measure the speed have shown of it."""
     batch_overhead: Measure = 0.0
     splits_partitions: bool = False
+    cpu_limit: Whole | None = None
+    """The most executors that the machines have CPU for, where that is known."""
+    resizes: bool = True
+    """If not, it only reports."""
+    application: str | None = None
+    """Spark's id for it."""
+    time: Measure = 0.0
+    """By the driver's clock. A standby takes over when this stands still."""
     alerts: tuple[Reason, ...] = ()
+
+
+def attached_report(*, cannot_resize: str | None, alerts: tuple[Reason, ...], **figures: Any) -> DriverReport:
+    """For a user's own job."""
+    obstacle = (Reason("cannot_resize", cannot_resize),) if cannot_resize else ()
+    return DriverReport(**figures, alerts=alerts + obstacle)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -8,6 +8,7 @@ from tidegate.erasure.erased import Erased
 from tidegate.model.balance import Balance
 from tidegate.model.mappings import Route, TableMapping
 from tidegate.model.parked import Cause, ParkedFile
+from tidegate.pipeline.cpu import CpuUse
 from tidegate.pipeline.definitions import Outlet
 from tidegate.stores.staging import BatchFile
 from tidegate.stores.storage import Storage
@@ -32,6 +33,7 @@ class Assignment:
     blocked: Mapping[Route, str]
     """The verdict for events that cannot have a table."""
     down: Mapping[str, str]
+    wait_per_event: float = 0.0
     rehearsal: bool = False
     scouting: bool = False
     """Only find what the mappings need."""
@@ -48,6 +50,8 @@ class Report:
     examples: dict[Cause, str] = field(default_factory=dict)
     tracing_seconds: float = 0.0
     """Of CPU."""
+    cpu: list[CpuUse] = field(default_factory=list)
+    """One for each task."""
     down: dict[str, str] = field(default_factory=dict)
 
     deferred: list[str] = field(default_factory=list)
@@ -66,6 +70,7 @@ class Report:
         self.failures += other.failures
         self.examples = other.examples | self.examples
         self.tracing_seconds += other.tracing_seconds
+        self.cpu += other.cpu
 
 
 @dataclass

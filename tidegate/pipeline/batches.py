@@ -6,21 +6,24 @@ the first. The others are deferred, the driver makes room for them, and only the
 
 import logging
 import pickle
+import threading
 import time
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import closing, contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.errors import PySparkException
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
 from sqlalchemy import Connection
 
 from tidegate.erasure.erased import Erased, InForce
 from tidegate.erasure.watch import Watch
-from tidegate.errors import InputError, ServiceError, TidegateError
+from tidegate.errors import InputError, ServiceError
 from tidegate.installation import Installation
 from tidegate.logs import Outage
 from tidegate.model.balance import Balance
@@ -31,11 +34,12 @@ from tidegate.pipeline.mapping.catalog import Catalog
 from tidegate.pipeline.mapping.shaping import shaping
 from tidegate.pipeline.outages import Outages
 from tidegate.pipeline.publishing import publish, remove_attempt
-from tidegate.pipeline.sources import from_files
+from tidegate.pipeline.sources import SCHEMA, from_files
 from tidegate.pipeline.steps import through
 from tidegate.pipeline.task import COLUMNS, run_task
 from tidegate.pipeline.transformation.rules import Rules
 from tidegate.spark.jvm import remember_lookups
+from tidegate.spark.prepared import PreparedPlan
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import Advance, Batch, Ledger, Owner, Ranges
 from tidegate.stores.mappings import MappingStore
@@ -46,7 +50,8 @@ from tidegate.stores.under_way import BATCH
 log = logging.getLogger(__name__)
 
 SPARE_PASSES = 6  # beyond one for each expression
-SCOUTED_EVENTS = 2000
+SAMPLE_EVENTS = 2000
+Sample = Callable[[], DataFrame]
 SESSION = {
     "spark.sql.ansi.enabled": "true",  # or a user's bad cast would make a NULL without a word
     "spark.sql.session.timeZone": "UTC",
@@ -75,6 +80,7 @@ class Batches:
         node: str,
         *,
         rehearsal: bool = False,
+        wait_per_event: float = 0.0,
     ) -> None:
         """A `rehearsal` finds what would become of the events, and changes nothing."""
         for name, value in SESSION.items():
@@ -82,6 +88,7 @@ class Batches:
         remember_lookups(spark)
         self._spark, self._installation, self._definition = spark, installation, definition
         self._owner, self._node, self._rehearsal = owner, node, rehearsal
+        self._wait_per_event = wait_per_event
         self._ledger, self._storage, self._outages = (
             Ledger(database),
             Storage(installation.config.aws),
@@ -91,22 +98,27 @@ class Batches:
         self._ingestion = ingestion(definition.pipeline, needs_ids=definition.needs_ids)
         self._shaping = shaping(definition.pipeline)
         self._compiled = self._compile(definition.fingerprint())
+        self._plan = self._prepare()
         self._reloading = Outage(log, "The transformations load again.")
         self._scouted: set[str] = set()
         self._database, self._erasures = database, InForce(database, installation.config.traces)
         self._watches: dict[str, Watch] = {}
         self.last_report = Report()
+        self._warming = deepcopy(replace(self._assign(new_batch_id(), {}, Erased([], {}, {})), scouting=True))
 
-    def stage(self, records: DataFrame, tenants: Collection[str], events: int) -> Batch:
-        """SQL destinations are written now, in a way that can be repeated. Files wait for the commit."""
+    def stage(self, records: DataFrame, tenants: Collection[str], sample: Sample | None = None) -> Batch:
+        """SQL destinations are written now, in a way that can be repeated. Files wait for the commit.
+
+        For new tenants, tables and columns are first made from the `sample`, so that the rest runs once.
+        """
         self._follow_files()
         self._catalog.begin_batch(tenants)
         batch, down = new_batch_id(), self._outages.down.keys()
         if self._rehearsal:
-            return self._stage(batch, records, tenants, events)
+            return self._stage(batch, records, tenants, sample)
         watch = self._watches[batch] = Watch(self._database, batch, BATCH, self._owner.id)
         try:
-            staged = self._stage(batch, records, tenants, events)
+            staged = self._stage(batch, records, tenants, sample)
         except BaseException:
             watch.lingers = True
             self._watches.pop(batch).close()
@@ -115,10 +127,10 @@ class Batches:
         return staged
 
     def commit(self, batch: Batch, ranges: Ranges, advance: Advance | None = None) -> None:
-        def fenced(sql: Connection) -> None:
-            watch.fence(sql)
+        def fenced(connection: Connection) -> None:
+            watch.fence(connection)
             if advance:
-                advance(sql)
+                advance(connection)
 
         with closing(self._watches.pop(batch.id)) as watch:
             if time.time() - began_at(batch.id) > ABANDONED_AFTER / 2:
@@ -128,6 +140,11 @@ class Batches:
             publish(self._ledger, self._storage, batch.id, batch.files)
         log.debug("Batch %s: published", batch.id)
 
+    def warm_up(self, records: DataFrame) -> None:
+        """Takes them through every stage as tombstones, and keeps nothing. Any thread may call this."""
+        emptied = records.withColumn("value", sql.lit(None).cast("binary"))
+        self._run(emptied, self._warming)
+
     def outages(self) -> list[str]:
         return list(self._outages.down.values())
 
@@ -136,18 +153,14 @@ class Batches:
         while self._watches:
             self._watches.popitem()[1].close()
 
-    def _stage(self, batch: str, records: DataFrame, tenants: Collection[str], events: int) -> Batch:
+    def _stage(
+        self, batch: str, records: DataFrame, tenants: Collection[str], sample: Sample | None
+    ) -> Batch:
         erased, settled = self._erasures.read(), Report()
         aws, scratch = self._installation.config.aws, f"{staging_folder(self._installation.storage)}/{batch}"
         outlets = {tenant: self._definition.outlet(tenant, aws) for tenant in tenants}
-        strangers = outlets.keys() - self._scouted - {route.tenant for route in self._catalog.mappings}
-        if strangers and events > 10 * SCOUTED_EVENTS:  # or all of a large batch would run twice
-            self._scouted |= strangers
-            self._pass(
-                records.limit(SCOUTED_EVENTS),
-                replace(self._assign(batch, outlets, erased), scouting=True),
-                settled,
-            )
+        if sample:
+            self._scout(sample, batch, outlets, erased)
         try:
             for left in reversed(range(SPARE_PASSES + self._compiled.rules.expressions)):
                 assignment = replace(self._assign(batch, outlets, erased), last_pass=not left)
@@ -163,6 +176,18 @@ class Batches:
         log.debug("Batch %s: staged", batch)
         self.last_report = settled
         return _summed(batch, self._definition.name, settled)
+
+    def _scout(self, sample: Sample, batch: str, outlets: Mapping[str, Outlet], erased: Erased) -> None:
+        expressions = self._compiled.rules.expressions
+        known = set() if expressions else {route.tenant for route in self._catalog.mappings}
+        if not outlets.keys() - self._scouted - known:
+            return
+        for _ in range(expressions + 1):
+            plan = self._plan
+            self._pass(sample(), replace(self._assign(batch, outlets, erased), scouting=True), Report())
+            if self._plan is plan:  # no expression met a new shape, so the events reached the mapping
+                break
+        self._scouted |= outlets.keys()
 
     def _assign(self, batch: str, outlets: Mapping[str, Outlet], erased: Erased) -> Assignment:
         return Assignment(
@@ -181,23 +206,31 @@ class Batches:
             tried=self._catalog.tried,
             blocked=self._catalog.blocked,
             down=self._outages.down,
+            wait_per_event=self._wait_per_event,
             rehearsal=self._rehearsal,
         )
 
+    def _prepare(self) -> PreparedPlan:
+        steps = (*self._ingestion, *self._compiled.rules.steps(), *self._shaping)
+        return PreparedPlan(self._spark, SCHEMA, lambda records: through(steps, records).select(*COLUMNS))
+
+    def _run(self, records: DataFrame, assignment: Assignment) -> list[Report]:
+        rows = self._plan(records).mapInArrow(partial(run_task, assignment), "report binary").collect()
+        return [pickle.loads(row.report) for row in rows]
+
     def _pass(self, records: DataFrame, assignment: Assignment, settled: Report) -> list[list[str]]:
         """Returns each task's files of deferred records, once there is room for them."""
-        events = through((*self._ingestion, *self._compiled.rules.steps(), *self._shaping), records)
-        rows = events.select(*COLUMNS).mapInArrow(partial(run_task, assignment), "report binary").collect()
-        reports: list[Report] = [pickle.loads(row.report) for row in rows]
+        reports = self._run(records, assignment)
         targets = {each.target.url: each.target for each in assignment.outlets.values()}
         wanted = Report()
         for report in reports:
             settled.add_settled(report)
-            self._compiled.rules.learn(report.shapes)
             for route, kinds in report.needs.items():
                 wanted.need(route, kinds)
             for url in report.down.keys() - assignment.down.keys():
                 self._outages.add(targets[url], report.down[url])
+        if self._compiled.rules.learn({note for report in reports for note in report.shapes}):
+            self._plan = self._prepare()
         if wanted.needs:
             self._catalog.make_room(wanted.needs, assignment.outlets)
         return [report.deferred for report in reports if report.deferred]
@@ -211,6 +244,7 @@ class Batches:
         try:
             if (fingerprint := self._definition.fingerprint()) != self._compiled.fingerprint:
                 self._compiled = self._compile(fingerprint)
+                self._plan, self._scouted = self._prepare(), set()
             self._reloading.succeeded()
         except InputError as error:
             self._reloading.failed(error)
@@ -232,10 +266,8 @@ def _summed(batch: str, pipeline: str, report: Report) -> Batch:
     )
 
 
-def explained(failure: BaseException | None) -> Exception:
+def _explained(failure: Exception) -> ServiceError:
     """Spark's own text goes to the log alone, since it can quote an event."""
-    if isinstance(failure, TidegateError | OSError):
-        return failure
     prefix = f"{ServiceError.__module__}.{ServiceError.__name__}: "
     if ours := [line for line in str(failure).splitlines() if line.startswith(prefix)]:
         return ServiceError(ours[-1].removeprefix(prefix))
@@ -244,8 +276,12 @@ def explained(failure: BaseException | None) -> Exception:
 
 
 @contextmanager
-def spark_errors() -> Iterator[None]:
+def spark_errors(cancelled: threading.Event | None = None) -> Iterator[None]:
+    """Once `cancelled` is set, a job's failure is no news."""
     try:
         yield
-    except (PySparkException, Py4JError) as error:
-        raise explained(error) from None
+    except (PySparkException, Py4JJavaError) as error:
+        if not (cancelled and cancelled.is_set()):
+            raise _explained(error) from None
+    except Py4JError as error:
+        raise ServiceError(f"Spark's JVM has failed or ended ({type(error).__name__}).") from None

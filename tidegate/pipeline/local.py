@@ -4,6 +4,7 @@ import socket
 import tempfile
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow as pa
 from tidegate.installation import Installation
 from tidegate.model.balance import Balance
 from tidegate.pipeline.assignment import Findings
-from tidegate.pipeline.batches import Batches, spark_errors
+from tidegate.pipeline.batches import SAMPLE_EVENTS, Batches, spark_errors
 from tidegate.pipeline.definitions import Definition
 from tidegate.pipeline.sources import from_files, records_file
 from tidegate.spark.launch import local_session
@@ -48,9 +49,13 @@ class LocalBatches(Batches):
             for part in parts:
                 path = Path(folder) / str(len(files))
                 path.write_bytes(records_file(part))
+                if not files:
+                    (Path(folder) / "sample").write_bytes(records_file(part.slice(0, SAMPLE_EVENTS)))
                 files.append([str(path)])
                 tenants.update(part["tenant"].unique().to_pylist())
                 events += len(part)
-            batch = self.stage(from_files(self._spark, self._storage, files), tenants, events)
+            sample = partial(from_files, self._spark, self._storage, [[str(Path(folder) / "sample")]])
+            records = from_files(self._spark, self._storage, files)
+            batch = self.stage(records, tenants, sample if events > 10 * SAMPLE_EVENTS else None)
         self.findings.add(batch.outcome + Balance(received=events), self.last_report)
         return replace(batch, outcome=batch.outcome + Balance(received=events))

@@ -17,7 +17,7 @@ from tidegate.pipeline.steps import Step
 from tidegate.pipeline.wire import RECORD_COLUMNS
 from tidegate.stores.storage import Storage
 
-_SCHEMA = ", ".join(f"`{name}` {kind}" for name, kind in RECORD_COLUMNS.items())
+SCHEMA = ", ".join(f"`{name}` {kind}" for name, kind in RECORD_COLUMNS.items())
 _ROWS_AT_ONCE, _BYTES_AT_ONCE = 10_000, 8 * 2**20
 
 
@@ -25,7 +25,7 @@ def tenants_of(topics: Iterable[str], template: str) -> set[str]:
     return {tenant_of(topic, template) or DEFAULT_TENANT for topic in topics}
 
 
-def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0.0) -> Step:
+def from_kafka(topics: Collection[str], template: str) -> Step:
     added = {
         "tenant": _by_topic({topic: tenant_of(topic, template) or DEFAULT_TENANT for topic in topics}),
         "default_name": _by_topic({topic: destination_of(topic, template) or topic for topic in topics}),
@@ -35,15 +35,7 @@ def from_kafka(topics: Collection[str], template: str, wait_per_event: float = 0
         "attempt": sql.coalesce(_carried(4).cast("int"), sql.lit(1)),
         "previous": _carried(5),
     }
-
-    def step(records: DataFrame) -> DataFrame:
-        if wait_per_event:  # the call returns nothing, which Spark shows as 'null'
-            records = records.where(
-                f"java_method('java.lang.Thread', 'sleep', {round(wait_per_event * 1000)}L) = 'null'"
-            )
-        return records.withColumns(added).select(*RECORD_COLUMNS)
-
-    return step
+    return lambda records: records.withColumns(added).select(*RECORD_COLUMNS)
 
 
 def _carried(part: int) -> Column:
@@ -68,7 +60,7 @@ def records_file(records: pa.Table | pa.RecordBatch) -> memoryview:
 def from_files(spark: SparkSession, storage: Storage, groups: Sequence[Sequence[str]]) -> DataFrame:
     """One task for each group of Parquet files, which it reads in order."""
     return spark.range(len(groups), numPartitions=len(groups)).mapInArrow(
-        partial(_read, storage, groups), _SCHEMA
+        partial(_read, storage, groups), SCHEMA
     )
 
 

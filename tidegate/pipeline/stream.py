@@ -1,87 +1,120 @@
-"""One run of the streaming query, from a new checkpoint and the ledger's offsets."""
+"""Kafka's topics, batch by batch, from the ledger's offsets. The ledger is the only checkpoint."""
 
-import json
-import shutil
-import tempfile
-import threading
-from collections.abc import Callable, Mapping
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import SparkSession
 
-from tidegate.pipeline.pacing import Pace
-from tidegate.spark.progress import Partition, parse_offsets, write_offsets
+from tidegate.errors import ServiceError
+from tidegate.installation import Installation
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin, Partition, Topic
+from tidegate.pipeline.batches import SAMPLE_EVENTS, Batches
+from tidegate.pipeline.pacing import covered, cut, prorated
+from tidegate.pipeline.publishing import finish_committed
+from tidegate.pipeline.sources import from_kafka, tenants_of
+from tidegate.pipeline.steps import Step
+from tidegate.spark.kafka_source import KafkaSource, OffsetRange
+from tidegate.spark.prepared import PreparedPlan
+from tidegate.stores.ledger import Batch, Gap, Ledger, Owner, Ranges
+from tidegate.stores.storage import Storage
 
-Ranges = dict[Partition, tuple[int, int]]
+WARMING_EVENTS = 50
 
 
-def offsets_in(ranges: Ranges) -> int:
-    return sum(end - first for first, end in ranges.values())
+class _Subscription(NamedTuple):
+    topics: Mapping[str, Topic]
+    records: Step
 
 
 class Stream:
     def __init__(
         self,
         spark: SparkSession,
-        options: Mapping[str, str],
-        starts: Mapping[Partition, int],
-        pace: Pace,
-        checkpoints: Path,
-        process: Callable[[DataFrame, Ranges], None],
+        installation: Installation,
+        ledger: Ledger,
+        batches: Batches,
+        owner: Owner,
+        group: str,
     ) -> None:
-        self.pace = pace
-        self.failure: Exception | None = None
-        self._reached, self._process = dict(starts), process
-        self._checkpoint = Path(tempfile.mkdtemp(dir=checkpoints))
-        self._in_batch = threading.Lock()
-        self._retiring = False
-        assigned: dict[str, list[int]] = {}
-        for topic, number in starts:
-            assigned.setdefault(topic, []).append(number)
-        records = spark.readStream.load(
-            format="kafka",
-            assign=json.dumps(assigned),
-            startingOffsets=write_offsets(starts),
-            maxOffsetsPerTrigger=pace.most_offsets,
-            minPartitions=pace.tasks,
-            includeHeaders=True,
-            **options,
+        self._spark, self._config = spark, installation.config
+        self._ledger, self._batches, self._owner, self._group = ledger, batches, owner, group
+        self._access = KafkaAccess.from_settings(self._config.kafka)
+        self._admin, self._source = KafkaAdmin(self._access), KafkaSource(spark, self._access, group)
+        self._subscription = _Subscription({}, lambda records: records)
+        self._claimed: dict[str, str] = {}
+        self.positions: dict[Partition, int] = {}
+        """Where the next batch starts."""
+
+    def look_up(self, names: Collection[str]) -> bool:
+        """Reads those of these topics that exist, from now on. Returns whether it must `resume` first."""
+        existing, before = self._admin.topics(), self._subscription
+        topics = {name: existing[name] for name in names if name in existing}
+        same_names = topics.keys() == before.topics.keys()
+        self._subscription = before._replace(topics=topics) if same_names else self._subscribe(topics)
+        self._ledger.check_owner(self._owner, self._claimed.keys() & topics.keys())
+        return _ids(topics) != self._claimed or _partitions(topics) != self.positions.keys()
+
+    def resume(self) -> list[Gap]:
+        """Takes the topics over, and goes on from the ledger. Returns what retention has removed unread."""
+        topics = self._subscription.topics
+        # Claiming only what is new to us keeps a driver that was fenced off from taking its topics back.
+        self._ledger.claim(self._owner, dict(_ids(topics).items() - self._claimed.items()))
+        self._claimed, self.positions = _ids(topics), {}
+        finish_committed(self._ledger, Storage(self._config.aws))
+        commits, spans = self._admin.commits([self._group])[self._group], self._admin.spans(topics)
+        if missing := [f"{name}:{number}" for name, number in sorted(_partitions(topics) - spans.keys())]:
+            raise ServiceError(f"Kafka cannot serve {', '.join(missing[:5])} for now.")
+        self.positions, gaps = self._ledger.resume(self._owner, spans, commits)
+        return gaps
+
+    def waiting(self) -> Ranges:
+        """A partition whose leader is away is left for a later batch."""
+        topics = self._subscription.topics
+        ends = self._admin.stable_ends(topics, self.positions)
+        if short := [key for key, end in ends.items() if end < self.positions[key]]:
+            spans = self._admin.spans({name: topics[name] for name, _ in short})
+            for key in short:  # an open transaction can hold the stable end back, and that passes
+                if key in spans and spans[key][1] < self.positions[key]:
+                    raise ServiceError(f"{key[0]}:{key[1]} now ends before offset {self.positions[key]}.")
+        return {key: (self.positions[key], end) for key, end in ends.items() if end > self.positions[key]}
+
+    def run(self, tasks: list[list[OffsetRange]], executors: Sequence[str] = ()) -> Batch:
+        ranges, records = covered(tasks), self._subscription.records
+        batch = self._batches.stage(
+            records(self._source.read(tasks, executors)),
+            tenants_of({topic for topic, _ in ranges}, self._config.topic_template),
+            lambda: records(self._source.read(cut(prorated(ranges, SAMPLE_EVENTS), 1), executors)),
         )
-        self.query = (
-            records.writeStream.foreachBatch(self._batch)
-            .trigger(processingTime=f"{max(round(pace.trigger_seconds * 1000), 1)} milliseconds")
-            .start(checkpointLocation=self._checkpoint.as_uri())
-        )
+        self._batches.commit(batch, ranges)
+        self.positions = self.positions | {key: end for key, (_, end) in ranges.items()}
+        return batch
 
-    def retire(self) -> bool:
-        """Take no further batch. Returns whether the last one has ended."""
-        self._retiring = True
-        return not self._in_batch.locked()
+    def warm_up(self, executor: str, cores: int) -> None:
+        """Has an executor load what a batch needs, on the newest few records. Any thread may call this."""
+        topics, records = self._subscription
+        with KafkaAdmin(self._access) as admin:
+            spans = admin.spans(topics)
+            ends = admin.stable_ends(topics, spans)
+        recent = [
+            OffsetRange(*key, min(max(spans[key][0], end - WARMING_EVENTS), end), end)
+            for key, end in ends.items()
+        ]
+        if recent:
+            fullest = max(recent, key=lambda part: part.end - part.first)
+            self._batches.warm_up(records(self._source.read([[fullest]] * cores, [executor])))
 
-    def stop(self) -> None:
-        self._retiring = True
-        self.query.stop()
-        with self._in_batch:  # a batch that was past its last Spark job goes on to its commit
-            shutil.rmtree(self._checkpoint, ignore_errors=True)
+    def close(self) -> None:
+        self._admin.close()
 
-    def _batch(self, records: DataFrame, number: int) -> None:
-        with self._in_batch:
-            if self._retiring:
-                return  # Spark takes it as done, but this checkpoint is never used again
-            try:
-                ends = self._ends_of(number)
-                ranges = {
-                    key: (self._reached[key], end) for key, end in ends.items() if end != self._reached[key]
-                }
-                if ranges:
-                    self._process(records, ranges)
-                self._reached |= ends
-            except Exception as error:
-                self.failure, self._retiring = error, True
+    def _subscribe(self, topics: Mapping[str, Topic]) -> _Subscription:
+        step = from_kafka(topics, self._config.topic_template)
+        return _Subscription(topics, PreparedPlan(self._spark, self._source.schema, step))
 
-    def _ends_of(self, number: int) -> dict[Partition, int]:
-        """From Spark's log of planned batches. The rows would not show transaction markers at the end."""
-        planned = (self._checkpoint / "offsets" / str(number)).read_text().splitlines()
-        if planned[0] != "v1":
-            raise NotImplementedError(f"Spark's offset log has format {planned[0]}, not v1.")
-        return parse_offsets(json.loads(planned[-1]))
+
+def _ids(topics: Mapping[str, Topic]) -> dict[str, str]:
+    return {name: topic.id for name, topic in topics.items()}
+
+
+def _partitions(topics: Mapping[str, Topic]) -> set[Partition]:
+    return {(name, number) for name, topic in topics.items() for number in topic.leaders}

@@ -1,6 +1,7 @@
 """One task's end of a pass. It takes events from the JVM in Arrow batches, and settles or defers each."""
 
 import pickle
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 
@@ -14,6 +15,7 @@ from tidegate.model.mappings import Route
 from tidegate.pipeline.arrow import MOMENT, gathered, groups, taken
 from tidegate.pipeline.assignment import Assignment, Report
 from tidegate.pipeline.bookkeeping import keep_books
+from tidegate.pipeline.cpu import CpuMeter
 from tidegate.pipeline.delivery import Courier, Parcel
 from tidegate.pipeline.erasing import without_erased
 from tidegate.pipeline.mapping.cells import Cells, Indexes
@@ -32,9 +34,11 @@ _GIVEN_UP = parked(MAPPING, "unsettled", "Its fields or its table changed each t
 
 
 def run_task(assignment: Assignment, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    cpu = CpuMeter()
     with closing(_Task(assignment)) as task:
         for events in gathered(batches, RUN_EVENTS, RUN_BYTES):
             task.take(events)
+    task.report.cpu.append(cpu.read())
     yield pa.record_batch({"report": [pickle.dumps(task.report)]})
 
 
@@ -62,6 +66,7 @@ class _Task:
             verdicts.give(verdicts.open(), _GIVEN_UP)
         if (later := verdicts.rows(_is_deferred)).size:
             self._defer(taken(events, later))
+        time.sleep(self._assignment.wait_per_event * (len(events) - later.size))
         keep_books(self._assignment, self._staging, events, verdicts, self.report)
 
     def close(self) -> None:

@@ -1,47 +1,51 @@
-"""Attaching a user's own streaming query."""
+"""Attaching a user's own queries from a job that has tidegate installed, through Consul and Kafka."""
 
-import atexit
-import logging
 import os
-import threading
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING
 
 from tidegate.agent.orders import AgentLink
 from tidegate.errors import InputError
 from tidegate.installation import Installation
 from tidegate.kafka.access import KafkaAccess
-from tidegate.spark.follower import STEP_SECONDS, Follower
+from tidegate.kafka.admin import Partition
+from tidegate.model.config import Config
+from tidegate.model.reports import attached_report
+from tidegate.spark.follower import Follower
 from tidegate.spark.group_commits import GroupCommits
+from tidegate.spark.tidegate_attach import AttachError, Attachment, Report
 
 if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
     from pyspark.sql.streaming.query import StreamingQuery
-
-log = logging.getLogger(__name__)
 
 ConfigFile = str | os.PathLike[str] | None
 
 
 def attach(
-    query: "StreamingQuery", virtual_cluster: str | None = None, *, config: ConfigFile = None
-) -> "Attachment":
-    """Commit a running query's offsets to its group, and resize its executors by the plan.
+    query: "StreamingQuery | Iterable[StreamingQuery]",
+    virtual_cluster: str | None = None,
+    *,
+    config: ConfigFile = None,
+    resize: bool = True,
+) -> Attachment:
+    """Commit the offsets of one or more running queries to the group, and resize executors by the plan.
 
-    This returns at once, and works in the background until the query ends. In a job that an agent
-    starts, `virtual_cluster` and `config` are already known.
+    This returns at once, and works in the background until every query has ended. In a job that an
+    agent starts, `virtual_cluster` and `config` are already known. With `resize=False` it only reports.
     """
-    from pyspark.sql import SparkSession
-
-    link = AgentLink.inherited()
-    installation = _installation(config, link)
-    name = virtual_cluster or (link.name if link else None)
+    agent = AgentLink.inherited()
+    installation = _installation(config, agent)
+    name = virtual_cluster or (agent.name if agent else None)
     if name is None:
         raise InputError('Name the virtual cluster, as in attach(query, "main").')
     installation.virtual_cluster(name)
-    return Attachment(
-        SparkSession.active(), query, installation, name, link.folder / "session" if link else None
-    )
+    link = _DirectLink(installation.config, name, agent.folder / "session" if agent else None)
+    try:
+        return Attachment(query, link, resize=resize)
+    except AttachError as error:
+        link.close()
+        raise InputError(str(error)) from None
 
 
 def kafka_options(*, config: ConfigFile = None) -> dict[str, str]:
@@ -61,56 +65,19 @@ def _installation(config: ConfigFile, link: AgentLink | None) -> Installation:
     return Installation.find(None if config is None else Path(config), None)
 
 
-class Attachment:
-    """What `attach` returns. Only `close`, and use as a context manager, are public."""
-
-    def __init__(
-        self,
-        spark: "SparkSession",
-        query: "StreamingQuery",
-        installation: Installation,
-        name: str,
-        session_file: Path | None,
-    ) -> None:
-        config = installation.config
-        self._query = query
+class _DirectLink:
+    def __init__(self, config: Config, name: str, session_file: Path | None) -> None:
         self._commits = GroupCommits(KafkaAccess.from_settings(config.kafka), config.group_of(name))
-        self._follower = Follower(
-            spark,
-            config,
-            name,
-            splits_partitions=False,
-            alerts=self._commits.alerts,
-            session_file=session_file,
-        )
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._follow, name="tidegate", daemon=True)
-        self._thread.start()
-        atexit.register(self.close)
+        self._follower = Follower(config, name, session_file)
+        self._offsets: dict[Partition, int] = {}
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def exchange(self, report: Report, offsets: dict[Partition, int], *, first: bool = False) -> int | None:
+        if offsets != self._offsets:
+            self._offsets = offsets
+            self._commits.advance(offsets)
+        self._follower.report(attached_report(**report._asdict(), alerts=self._commits.alerts()))
+        return self._follower.wanted()
 
     def close(self) -> None:
-        """Commit the last finished batch and stop following the plan. The query and its executors stay."""
-        atexit.unregister(self.close)
-        self._closing.set()
-        self._thread.join()
-
-    def _follow(self) -> None:
-        from py4j.protocol import Py4JError
-
-        try:
-            last = False
-            while not last:
-                last = self._closing.wait(STEP_SECONDS) or not self._query.isActive
-                if (progress := self._follower.step(self._query)) and progress.ends:
-                    self._commits.advance(progress.ends)
-        except (Py4JError, OSError):
-            log.info("Spark has stopped, so the query no longer follows the plan.")
-        finally:
-            self._commits.close()
-            self._follower.close()
+        self._commits.close()
+        self._follower.close()

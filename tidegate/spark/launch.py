@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from tidegate.downloads import class_archive
 from tidegate.downloads.java import SMALL_JVM, java_home
 from tidegate.downloads.maven import maven_jars, spark_home
 from tidegate.errors import ServiceError
@@ -84,10 +85,11 @@ def configure_driver(config: Config, name: str, folder: Path, *, pipeline: bool)
     conf[_REDACTED] = "|".join((conf[_REDACTED], *map(re.escape, config.spark.secrets)))
     conf["spark.jars"] = ",".join(filter(None, (*(jar.as_uri() for jar in jars), conf.get("spark.jars"))))
     _configure(conf, folder)
+    class_archive.record_in_background()
 
 
 def _configure(conf: dict[str, str], folder: Path) -> None:
-    file = write_properties(conf, folder)
+    file = write_properties({"spark.driver.defaultJavaOptions": class_archive.jvm_options()} | conf, folder)
     os.environ["PYSPARK_SUBMIT_ARGS"] = shlex.join(["--properties-file", str(file), "pyspark-shell"])
     os.environ["JAVA_HOME"] = str(java_home())
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)

@@ -28,3 +28,7 @@ def node_plan(node: str) -> str:
 
 def virtual_cluster_plan(name: str) -> str:
     return f"{PLAN}/{VIRTUAL_CLUSTER_PLANS}/{name}"
+
+
+def driver(name: str) -> str:
+    return f"{DRIVERS}/{name}"

@@ -20,6 +20,7 @@ CALLERS = {
     "oncall": {"role": "operate"},
     "acme-viewer": {"role": "read", "tenant": "acme"},
     "acme-team": {"role": "operate", "tenant": "acme"},
+    "clicks-job": {"role": "attach", "virtual_cluster": "clicks"},
 }
 
 

@@ -15,7 +15,8 @@ from tidegate.model.jobs import Job
 PATHS = create_api().openapi()["paths"]
 ROUTES = {f"{method.upper()} {path}" for path, methods in PATHS.items() for method in methods}
 OPEN = {"GET /", "GET /healthz", "GET /readyz", "GET /static/{name}"}
-CHANGING = {each for each in ROUTES if each.startswith("POST")} - {"POST /v1/trails"}
+OF_A_JOB = {"PUT /v1/drivers/{name}"}
+CHANGING = {each for each in ROUTES if not each.startswith("GET")} - {"POST /v1/trails"}
 OF_A_TENANT = {
     *(f"GET /v1/{each}" for each in ("session", "openapi.json", "fleet", "series", "missing", "missing/csv")),
     *(f"GET /v1/parked{each}" for each in ("", "/events", "/download", "/previews/{job_id}")),
@@ -78,6 +79,11 @@ def test_a_reader_changes_nothing_and_a_tenant_has_only_its_routes(api):
     assert refused(api, "viewer", 403) == CHANGING
     assert refused(api, "acme-team", 403) == ROUTES - OPEN - OF_A_TENANT
     assert refused(api, "acme-viewer", 403) == (ROUTES - OPEN - OF_A_TENANT) | CHANGING
+
+
+def test_a_spark_jobs_token_has_its_one_route_which_no_other_token_has(api):
+    assert refused(api, "clicks-job", 403) == ROUTES - OPEN - OF_A_JOB
+    assert call(api, *OF_A_JOB, "oncall", json={"no": "such"}).status_code == 403
 
 
 def test_no_reply_to_a_tenant_holds_anything_of_another(api):

@@ -49,6 +49,7 @@ def test_a_job_that_an_agent_runs_commits_and_is_resized(site, kafka, consul, sp
     wait_for(lambda: sum(site.admin.commits([site.group])[site.group].values()) == 48, SLOW)
 
 
+@pytest.mark.heavy
 def test_a_job_started_by_hand_needs_only_the_one_call(site, kafka, consul, spark, java):
     site.configure(tenants=["acme"], min_consumers=2, max_consumers=2)
     topic = site.create_topic("acme")

@@ -35,10 +35,10 @@ class Rules:
         for part in self._parts:
             yield from part.steps() if isinstance(part, Expression) else [part]
 
-    def learn(self, notes: Iterable[str]) -> None:
-        for detail in sorted(notes):
-            for number, shape in shapes_in(detail):
-                self._expressions[number].learn(shape)
+    def learn(self, notes: Iterable[str]) -> bool:
+        """Returns whether the steps have changed."""
+        shapes = [shape for detail in sorted(notes) for shape in shapes_in(detail)]
+        return sum(self._expressions[number].learn(shape) for number, shape in shapes) > 0
 
     def _rule(self, rule: Transformation, name: str, place: str) -> Iterator[Step | Expression]:
         own, result, applies = sql.col("fields"), sql.col("result"), sql.col("applies")

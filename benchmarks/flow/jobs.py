@@ -1,0 +1,163 @@
+"""The jobs that race through a topic. The pipeline and the bare job each have a process and a Spark."""
+
+import json
+import os
+import sys
+import threading
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import psutil
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as sql
+
+from benchmarks.flow.events import Kind
+from tidegate.downloads.java import java_home
+from tidegate.installation import Installation
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin
+from tidegate.model.balance import Balance
+from tidegate.pipeline.batches import Batches
+from tidegate.pipeline.definitions import Definition
+from tidegate.pipeline.pacing import cut, prorated
+from tidegate.pipeline.stream import Stream
+from tidegate.spark.kafka_source import CONSUMER
+from tidegate.spark.launch import local_session
+from tidegate.stores.database import Database
+from tidegate.stores.ledger import Ledger, Owner
+
+PARTITIONS = 4
+BATCH = 1_000_000
+
+
+class Topic(NamedTuple):
+    brokers: str
+    name: str
+    kind: Kind
+    events: int
+
+
+class Timing(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float
+    """The peak of what the JVM and all Python processes together hold in memory."""
+    batches: tuple[float, ...] = ()
+    tracing_seconds: float = 0.0
+
+
+def start_ours(jars: str) -> None:
+    local_session(conf={"spark.jars": jars})
+
+
+def start_bare(jars: str) -> None:
+    """Spark's own settings, on the same heap and garbage collector as ours."""
+    os.environ.update(JAVA_HOME=str(java_home()), SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    conf: dict[str, Any] = {
+        "spark.jars": jars,
+        "spark.driver.memory": "2g",
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.log.level": "ERROR",
+    }
+    SparkSession.builder.master("local[*]").config(map=conf).getOrCreate()
+
+
+def fill(brokers: str, kind: Kind, events: int, names: int = 1) -> Topic:
+    topic = Topic(brokers, f"acme.t{uuid.uuid4().hex[:8]}", kind, events)
+    with KafkaAdmin(KafkaAccess(brokers=(brokers,))) as admin:
+        admin.create_topics({topic.name: PARTITIONS})
+    records = (
+        SparkSession.active()
+        .range(events)
+        .selectExpr(
+            f"to_json(struct({kind.members.format(names=names)}), map('ignoreNullFields', 'false')) AS value",
+            f"{kind.key} AS key",
+            f"int(id div {events // PARTITIONS}) AS partition",
+        )
+    )
+    producer = {"kafka.bootstrap.servers": brokers, "kafka.linger.ms": "50", "kafka.batch.size": "500000"}
+    records.write.options(**producer).save(format="kafka", topic=topic.name)
+    return topic
+
+
+def bare(topic: Topic, folder: Path, jdbc: dict[str, str] | None = None) -> Timing:
+    """To Parquet, one write holds both the rows and the raw bytes, which is the quickest way to have both."""
+
+    def write(records: DataFrame, _: int) -> None:
+        rows = records.select(
+            sql.from_json(sql.col("value").cast("string"), topic.kind.schema).alias("row"), "value"
+        )
+        if jdbc:
+            rows.select(*topic.kind.selected).write.options(**jdbc).save(format="jdbc", mode="append")
+        else:
+            rows.select(*topic.kind.selected, "value").write.parquet(str(folder / "rows"), "append")
+
+    consumer = {
+        f"kafka.{name}": value for name, value in (CONSUMER | {"bootstrap.servers": topic.brokers}).items()
+    }
+    with _timed() as timings:
+        source = SparkSession.active().readStream.options(**consumer, maxOffsetsPerTrigger=BATCH)
+        records = source.load(format="kafka", subscribe=topic.name, startingOffsets="earliest")
+        writer = records.writeStream.foreachBatch(write).trigger(availableNow=True)
+        if not writer.start(checkpointLocation=str(folder / "checkpoint")).awaitTermination(900):
+            raise TimeoutError("The bare job did not end.")
+    return timings[0]
+
+
+def pipeline(topic: Topic, folder: Path, destination: Any = "rows", batch: int = BATCH) -> Timing:
+    """From an empty ledger, so the time includes planning, and finding the tables and their columns."""
+    settings = topic.kind.pipeline | {"table": f"{folder.name}_{{event}}", "destination": destination}
+    config = {"kafka": {"brokers": topic.brokers}, "pipelines": {"main": settings}}
+    installation = Installation.from_text(json.dumps(config), folder / "tidegate.yaml", folder / "home")
+    definition, owner = (
+        Definition("main", installation.config.pipelines["main"], folder),
+        Owner("main", "benchmark"),
+    )
+    spark, seconds, tracing = SparkSession.active(), [], 0.0
+    with closing(Database.of(installation)) as database:
+        with (
+            _timed() as timings,
+            closing(Batches(spark, installation, database, definition, owner, "node")) as batches,
+            closing(Stream(spark, installation, Ledger(database), batches, owner, "main")) as stream,
+        ):
+            stream.look_up([topic.name])
+            stream.resume()
+            while waiting := stream.waiting():
+                began = time.perf_counter()
+                stream.run(cut(prorated(waiting, batch), PARTITIONS))
+                seconds.append(time.perf_counter() - began)
+                tracing += batches.last_report.tracing_seconds
+        if (books := Ledger(database).books()) != Balance(topic.events, topic.events):
+            raise AssertionError(f"The pipeline's books say {books}.")
+    return timings[0]._replace(batches=tuple(seconds), tracing_seconds=tracing)
+
+
+@contextmanager
+def _timed() -> Iterator[list[Timing]]:
+    def sample() -> None:
+        while not ended.wait(0.25):
+            with suppress(psutil.Error):
+                memory.append(sum(process.memory_info().rss for process in _processes()))
+
+    timings, memory, ended = list[Timing](), [0], threading.Event()
+    threading.Thread(target=sample, daemon=True).start()
+    began, cpu = time.perf_counter(), _cpu_seconds()
+    try:
+        yield timings
+    finally:
+        ended.set()
+    timings.append(Timing(time.perf_counter() - began, _cpu_seconds() - cpu, max(memory) / 1e6))
+
+
+def _processes() -> list[psutil.Process]:
+    return [psutil.Process(), *psutil.Process().children(recursive=True)]
+
+
+def _cpu_seconds() -> float:
+    return sum(sum(process.cpu_times()[:2]) for process in _processes())

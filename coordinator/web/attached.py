@@ -1,0 +1,85 @@
+"""Does for a user's Spark job what our own drivers do themselves: its key in Consul, and its commits."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from tidegate.errors import ServiceError, TidegateError
+from tidegate.kafka.access import KafkaAccess
+from tidegate.kafka.admin import KafkaAdmin, Partition
+from tidegate.model.codec import decode_if_sound, encode
+from tidegate.model.config import Config
+from tidegate.model.plan import Reason
+from tidegate.model.reports import DriverReport
+from tidegate.stores import keys
+from tidegate.stores.consul import Consul
+from tidegate.stores.lease import TTL
+
+REPEAT_SECONDS = 10.0  # retries a failure, and keeps an idle group's commits from expiring
+
+
+@dataclass
+class _Group:
+    admin: KafkaAdmin
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    offsets: Mapping[Partition, int] = field(default_factory=dict)
+    repeat_at: float = 0.0
+    problem: str | None = None
+
+
+class AttachedDrivers:
+    """Who holds a key is kept in Consul alone, so any daemon can take a job's next report."""
+
+    def __init__(self, config: Config, consul: Callable[[], Consul]) -> None:
+        self._config, self._consul = config, consul
+        self._groups: dict[str, _Group] = {}
+
+    def take(
+        self, name: str, report: DriverReport, offsets: Mapping[Partition, int], *, leaving: bool
+    ) -> None:
+        consul, key, group = self._consul(), keys.driver(name), self._group(name)
+        session = self._session(name, report.application) or consul.create_session(consul.path(key), TTL, 0)
+        if group.problem:
+            failed = Reason("commit_failed", f"{group.problem} The lag shown may be too high.")
+            report = replace(report, alerts=(*report.alerts, failed))
+        if not consul.acquire(key, encode(report), session):
+            raise TidegateError(f"Another application has just attached to {name}.")
+        if group.lock.acquire(blocking=False):  # while Kafka is slow, one job takes up one thread
+            try:
+                self._commit(name, group, offsets)
+            finally:
+                group.lock.release()
+        if leaving:
+            consul.destroy_session(session)
+
+    def close(self) -> None:
+        for group in self._groups.values():
+            group.admin.close()
+
+    def _session(self, name: str, application: str | None) -> str | None:
+        """That of this application's last report, renewed. None if nobody holds the key."""
+        consul, key = self._consul(), keys.driver(name)
+        if (entry := consul.get(key)) is None or entry.session is None:
+            return None
+        holder = decode_if_sound(DriverReport, entry.value, consul.source(key))
+        if holder is None or holder.application != application:
+            raise TidegateError(
+                f"Another application is attached to {name}. "
+                f"If it has died, its place is free within {2 * TTL}s."
+            )
+        return entry.session if consul.renew_session(entry.session) else None
+
+    def _group(self, name: str) -> _Group:
+        if name not in self._groups:
+            self._groups.setdefault(name, _Group(KafkaAdmin(KafkaAccess.from_settings(self._config.kafka))))
+        return self._groups[name]
+
+    def _commit(self, name: str, group: _Group, offsets: Mapping[Partition, int]) -> None:
+        if offsets and (offsets != group.offsets or time.monotonic() >= group.repeat_at):
+            group.offsets, group.repeat_at = offsets, time.monotonic() + REPEAT_SECONDS
+            try:
+                group.admin.commit(self._config.group_of(name), offsets)
+                group.problem = None
+            except ServiceError as error:
+                group.problem = str(error)
