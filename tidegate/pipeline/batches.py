@@ -53,11 +53,11 @@ SPARE_PASSES = 6  # beyond one for each expression
 SAMPLE_EVENTS = 2000
 Sample = Callable[[], DataFrame]
 SESSION = {
+    "spark.sql.adaptive.enabled": "false",  # nothing is shuffled
     "spark.sql.ansi.enabled": "true",  # or a user's bad cast would make a NULL without a word
     "spark.sql.session.timeZone": "UTC",
     "spark.sql.legacy.timeParserPolicy": "CORRECTED",
     "spark.sql.variant.allowDuplicateKeys": "true",  # the mapping parks those, with a better reason
-    "spark.sql.adaptive.enabled": "false",  # nothing is shuffled
     "spark.sql.constraintPropagation.enabled": "false",  # its cost grows steeply with the steps
     "spark.sql.codegen.wholeStage": "false",  # one method for all steps is too large for the JIT compiler
     "spark.sql.execution.arrow.maxBytesPerBatch": "16m",

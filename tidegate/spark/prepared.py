@@ -41,6 +41,7 @@ def _empty(spark: SparkSession, schema: str) -> DataFrame:
 
 def _path_to_the_input(spark: SparkSession, frame: DataFrame) -> list[Any] | None:
     """From the top of the physical plan. None where a plan is good for only one run."""
+    spark.conf.set("spark.sql.adaptive.enabled", "false")  # it would hide the plan until it runs
     execution = frame._jdf.queryExecution()
     patterns = java_class(spark, "org.apache.spark.sql.catalyst.trees.TreePattern")
     # Planning fixes the current time, and the seeds of rand() and uuid().
