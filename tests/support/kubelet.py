@@ -4,6 +4,7 @@ import threading
 from contextlib import suppress
 
 from coordinator.sandbox.process import LOOPBACK
+from tidegate.downloads.java import java
 
 PODS = "api/v1/namespaces/default/pods"
 BACKEND = "org.apache.spark.scheduler.cluster.k8s.KubernetesExecutorBackend"
@@ -49,5 +50,6 @@ class Kubelet:
     def _start(self, name, pod):
         given = {variable["name"]: variable.get("value") for variable in pod["spec"]["containers"][0]["env"]}
         flags = [word for flag, variable in FLAGS.items() for word in (flag, given[variable])]
-        command = ["bash", self._home / "bin" / "spark-class", BACKEND, *flags, "--hostname", LOOPBACK]
+        options = [value for variable, value in given.items() if variable.startswith("SPARK_JAVA_OPT_")]
+        command = [java(), *options, "-cp", f"{self._home}/jars/*", BACKEND, *flags, "--hostname", LOOPBACK]
         return self._site.start(name, [*command, "--podName", name], self._env)

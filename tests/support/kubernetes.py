@@ -41,6 +41,7 @@ class Cluster:
             f"--etcd-servers={etcd} --bind-address={LOOPBACK} --advertise-address={LOOPBACK} "
             f"--secure-port={port} "
             "--cert-dir=certs --endpoint-reconciler-type=none --token-auth-file=tokens.csv "
+            "--feature-gates=WatchList=false "  # conda-forge's etcd is too old for it
             "--authorization-mode=RBAC --disable-admission-plugins=ServiceAccount "
             "--service-cluster-ip-range=10.0.0.0/24 --service-account-issuer=test "
             "--service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key",

@@ -1,4 +1,4 @@
-"""PostgreSQL: COPY into a temporary table, then merge from it."""
+"""PostgreSQL: COPY into a temporary table, then merge from it. New rows that are appended skip that."""
 
 import hashlib
 import math
@@ -70,6 +70,9 @@ _COLUMNS = """
            EXISTS (SELECT FROM pg_index WHERE indrelid = attrelid AND indisprimary AND attnum = ANY (indkey))
     FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
     WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum"""
+_TAKES_A_COPY = """
+    SELECT FROM pg_class WHERE oid = to_regclass($1) AND relkind IN ('r', 'p')
+    AND NOT (relhasrules OR relhastriggers OR relrowsecurity)"""
 _BYTEWISE = 'COLLATE "C"'
 _SAME_ROW = f"old.{TENANT} = new.{TENANT} AND old.{ID} = new.{ID}"
 _OLD_IS_NEWER = f"old.{VERSION} > new.{VERSION} {_BYTEWISE}"
@@ -124,8 +127,9 @@ class PostgreSQL(Destination):
         self._prepare(table)
         if table.append:
             with self._transaction() as sql:
-                values = self._copy(table, rows)
-                sql.execute(f"{_insert(table)} SELECT {values} FROM tg_new {on_conflict_replace(table)}")
+                if not self._appended_directly(table, rows):
+                    values = self._copy(table, rows)
+                    sql.execute(f"{_insert(table)} SELECT {values} FROM tg_new {on_conflict_replace(table)}")
             return
         partial = pc.or_(pc.equal(rows[OPERATION], "patch"), pc.starts_with(rows[VERSION], AS_STORED))
         intricate = pc.is_in(rows[ID], rows[ID].filter(partial))
@@ -170,6 +174,24 @@ class PostgreSQL(Destination):
     def close(self) -> None:
         if "_sql" in vars(self):
             vars(self).pop("_sql").close()
+
+    def _appended_directly(self, table: Table, rows: pa.Table) -> bool:
+        """In half the time of a merge. Not if a row is there already, or the table needs more care."""
+        name = quoted(table.name)
+        self._sql.execute(f"LOCK TABLE {name} IN ROW EXCLUSIVE MODE")
+        found = {column: own.declared for column, own in self._columns(table.name).items()}
+        as_ours = all(found.get(column.name) == _DECLARED[column.type] for column in table.stored_columns)
+        if not (as_ours and self._sql.execute(_TAKES_A_COPY, [name]).rowcount):
+            return False
+        try:
+            with self._sql.transaction():
+                self._copy_into(
+                    name,
+                    rows.select([own.name for own in table.stored_columns if own.name in rows.column_names]),
+                )
+        except psycopg.errors.UniqueViolation:
+            return False
+        return True
 
     def _merge_images(self, table: Table, rows: pa.Table) -> list[str]:
         """Whole rows and deletes. Returns the ids whose patched rows may hold parts older than these."""
@@ -251,10 +273,7 @@ class PostgreSQL(Destination):
         columns = ", ".join(f"{quoted(name)} {declared}" for name, declared in given.items())
         self._sql.execute("DROP TABLE IF EXISTS pg_temp.tg_new")  # a rehearsal does not commit between merges
         self._sql.execute(f"CREATE TEMPORARY TABLE tg_new ({columns}) ON COMMIT DROP")
-        text = pa.BufferOutputStream()
-        csv.write_csv(rows, text, csv.WriteOptions(include_header=False))
-        with self._sql.cursor().copy(f"COPY tg_new ({listed(rows.column_names)}) FROM STDIN CSV") as copy:
-            copy.write(memoryview(text.getvalue()))
+        self._copy_into("tg_new", rows)
         # Until this lock is held, the types can still change.
         self._sql.execute(f"LOCK TABLE {quoted(table.name)} IN ROW EXCLUSIVE MODE")
         found, values = self._columns(table.name), []
@@ -269,6 +288,12 @@ class PostgreSQL(Destination):
                         f"{name} is {found[name].declared}, and would change the value.", "type_mismatch"
                     )
         return ", ".join(values)
+
+    def _copy_into(self, table: str, rows: pa.Table) -> None:
+        text = pa.BufferOutputStream()
+        csv.write_csv(rows, text, csv.WriteOptions(include_header=False))
+        with self._sql.cursor().copy(f"COPY {table} ({listed(rows.column_names)}) FROM STDIN CSV") as copy:
+            copy.write(memoryview(text.getvalue()))
 
     def _prepare(self, table: Table) -> None:
         """In a transaction of its own, so that a rejected row does not undo it."""

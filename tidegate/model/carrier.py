@@ -5,8 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 HEADER = "tidegate-replay"
-# The first part is the format. Spark reads this pattern too.
-PATTERN = r"1:([0-9]{1,9}):([0-9]{1,18}):([0-9]{1,17}):([0-9]{1,9}):(loaded)?"
+# The first part is the format. Arrow reads this pattern too.
+PATTERN = (
+    r"1:(?P<partition>[0-9]{1,9}):(?P<offset>[0-9]{1,18}):(?P<received>[0-9]{1,17}):"
+    r"(?P<attempt>[0-9]{1,9}):(?P<previous>loaded)?"
+)
 Headers = Iterable[tuple[str, bytes | None]]
 
 

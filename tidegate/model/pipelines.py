@@ -13,16 +13,13 @@ from tidegate.model.urls import password_apart, with_tls_files
 
 DEFAULT_TENANT = "default"
 REFERENCE_LIMIT = 64 * 2**20
-# The parts of a strptime format that can be read, each with Spark's letter for it.
-TIME_DIRECTIVES = {
-    "%Y": "yyyy", "%m": "M", "%b": "MMM", "%d": "d", "%H": "H", "%M": "mm", "%S": "ss", "%z": "XX",
-}  # fmt: skip
+TIME_DIRECTIVES = ("%Y", "%m", "%b", "%d", "%H", "%M", "%S", "%z")
 EPOCH_UNITS = {"seconds": 1_000_000, "milliseconds": 1000, "microseconds": 1}
 
 
 def check_time_format(text: str) -> str:
     used = set(re.findall(r"%.?", text))
-    if text not in EPOCH_UNITS and not {"%Y", "%d"} <= used <= TIME_DIRECTIVES.keys():
+    if text not in EPOCH_UNITS and not {"%Y", "%d"} <= used <= set(TIME_DIRECTIVES):
         raise ValueError(
             f"'{text}' is not a time format. Write it like %d/%m/%Y %H:%M, from "
             f"{' '.join(TIME_DIRECTIVES)}, or give one of {', '.join(EPOCH_UNITS)}"

@@ -17,7 +17,7 @@ from tidegate.errors import FormatError, LaterFormatError
 from tidegate.model.balance import PARKED
 from tidegate.model.parked import PARKED_FORMAT, Cause, ParkedFile
 from tidegate.pipeline.arrow import as_records
-from tidegate.pipeline.mapping.cells import bytes_of
+from tidegate.pipeline.strings import bytes_of
 from tidegate.stores.staging import BatchFile, Staging
 from tidegate.stores.storage import Storage, segment
 

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tidegate.pipeline.mapping.cells import Indexes
-from tidegate.pipeline.wire import RECORD_COLUMNS
+from tidegate.pipeline.strings import Indexes
+from tidegate.pipeline.wire import EVENT_COLUMNS, RECORD_COLUMNS
 
 MOMENT = pa.timestamp("us", "UTC")
 _TYPES = {
@@ -17,8 +17,10 @@ _TYPES = {
     "bigint": pa.int64(),
     "timestamp": MOMENT,
     "binary": pa.binary(),
+    "boolean": pa.bool_(),
 }
 RECORDS = pa.schema((name, _TYPES[kind]) for name, kind in RECORD_COLUMNS.items())
+EVENTS = pa.schema((name, _TYPES[kind]) for name, kind in EVENT_COLUMNS.items())
 
 
 def as_records(count: int, **columns: Any) -> pa.Table:

@@ -10,6 +10,7 @@ from tidegate.model.mappings import Route, TableMapping
 from tidegate.model.parked import Cause, ParkedFile
 from tidegate.pipeline.cpu import CpuUse
 from tidegate.pipeline.definitions import Outlet
+from tidegate.pipeline.ingestion.stage import Ingestion
 from tidegate.stores.staging import BatchFile
 from tidegate.stores.storage import Storage
 
@@ -26,6 +27,9 @@ class Assignment:
     id_key: bytes | None = field(repr=False)
     erased: Erased = field(repr=False)
     id_paths: tuple[str, ...]
+    ingestion: Ingestion | None
+    """None where it has run already, ahead of the transformations."""
+    flatten: bool
     outlets: Mapping[str, Outlet]
     mappings: Mapping[Route, TableMapping]
     tried: Mapping[Route, Mapping[str, int]]

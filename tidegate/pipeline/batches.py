@@ -29,15 +29,15 @@ from tidegate.logs import Outage
 from tidegate.model.balance import Balance
 from tidegate.pipeline.assignment import Assignment, Report
 from tidegate.pipeline.definitions import Definition, Outlet
-from tidegate.pipeline.ingestion.stage import ingestion
+from tidegate.pipeline.ingestion.stage import Ingestion
 from tidegate.pipeline.mapping.catalog import Catalog
-from tidegate.pipeline.mapping.shaping import shaping
 from tidegate.pipeline.outages import Outages
 from tidegate.pipeline.publishing import publish, remove_attempt
-from tidegate.pipeline.sources import SCHEMA, from_files
-from tidegate.pipeline.steps import through
-from tidegate.pipeline.task import COLUMNS, run_task
+from tidegate.pipeline.sources import from_files
+from tidegate.pipeline.task import run_task
 from tidegate.pipeline.transformation.rules import Rules
+from tidegate.pipeline.transformation.steps import Step, through
+from tidegate.pipeline.wire import EVENT_COLUMNS, as_ddl
 from tidegate.spark.jvm import remember_lookups
 from tidegate.spark.prepared import PreparedPlan
 from tidegate.stores.database import Database
@@ -95,8 +95,9 @@ class Batches:
             Outages(),
         )
         self._catalog = Catalog(MappingStore(database), definition, self._outages, rehearsal=rehearsal)
-        self._ingestion = ingestion(definition.pipeline, needs_ids=definition.needs_ids)
-        self._shaping = shaping(definition.pipeline)
+        self._ingestion = Ingestion.of(
+            definition.pipeline, installation.config.topic_template, needs_ids=definition.needs_ids
+        )
         self._compiled = self._compile(definition.fingerprint())
         self._plan = self._prepare()
         self._reloading = Outage(log, "The transformations load again.")
@@ -201,6 +202,8 @@ class Batches:
             id_key=self._installation.config.traces.key,
             erased=erased,
             id_paths=self._definition.pipeline.id,
+            ingestion=None if self._definition.pipeline.transformations else self._ingestion,
+            flatten=self._definition.pipeline.flatten,
             outlets=outlets,
             mappings=self._catalog.mappings,
             tried=self._catalog.tried,
@@ -210,9 +213,13 @@ class Batches:
             rehearsal=self._rehearsal,
         )
 
-    def _prepare(self) -> PreparedPlan:
-        steps = (*self._ingestion, *self._compiled.rules.steps(), *self._shaping)
-        return PreparedPlan(self._spark, SCHEMA, lambda records: through(steps, records).select(*COLUMNS))
+    def _prepare(self) -> Step:
+        """Without transformations, the JVM only hands the records over."""
+        if not self._definition.pipeline.transformations:
+            return lambda records: records
+        steps, events = list(self._compiled.rules.steps()), as_ddl(EVENT_COLUMNS)
+        plan = PreparedPlan(self._spark, events, lambda given: through(steps, given).select(*EVENT_COLUMNS))
+        return lambda records: plan(records.mapInArrow(self._ingestion, events))
 
     def _run(self, records: DataFrame, assignment: Assignment) -> list[Report]:
         rows = self._plan(records).mapInArrow(partial(run_task, assignment), "report binary").collect()

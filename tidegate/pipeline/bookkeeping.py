@@ -13,7 +13,7 @@ from tidegate.parking import files as parked_files
 from tidegate.pipeline import lake
 from tidegate.pipeline.arrow import groups, taken
 from tidegate.pipeline.assignment import Assignment, Report
-from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.strings import Indexes
 from tidegate.pipeline.tracing import keep_traces
 from tidegate.pipeline.verdicts import Verdicts
 from tidegate.pipeline.wire import DEFERRED

@@ -13,7 +13,7 @@ from tidegate.errors import RefusedError
 from tidegate.model.balance import DESTINATION
 from tidegate.model.parked import REFUSED, UNAVAILABLE
 from tidegate.pipeline.definitions import Outlet
-from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.strings import Indexes
 from tidegate.pipeline.wire import DEFERRED, Verdict, parked
 from tidegate.stores.staging import BatchFile, Staging
 

@@ -1,7 +1,6 @@
 """Kafka's topics, batch by batch, from the ledger's offsets. The ledger is the only checkpoint."""
 
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
 
 from pyspark.sql import SparkSession
 
@@ -10,21 +9,14 @@ from tidegate.installation import Installation
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import KafkaAdmin, Partition, Topic
 from tidegate.pipeline.batches import SAMPLE_EVENTS, Batches
+from tidegate.pipeline.ingestion.kafka import tenants_of
 from tidegate.pipeline.pacing import covered, cut, prorated
 from tidegate.pipeline.publishing import finish_committed
-from tidegate.pipeline.sources import from_kafka, tenants_of
-from tidegate.pipeline.steps import Step
 from tidegate.spark.kafka_source import KafkaSource, OffsetRange
-from tidegate.spark.prepared import PreparedPlan
 from tidegate.stores.ledger import Batch, Gap, Ledger, Owner, Ranges
 from tidegate.stores.storage import Storage
 
 WARMING_EVENTS = 50
-
-
-class _Subscription(NamedTuple):
-    topics: Mapping[str, Topic]
-    records: Step
 
 
 class Stream:
@@ -37,27 +29,25 @@ class Stream:
         owner: Owner,
         group: str,
     ) -> None:
-        self._spark, self._config = spark, installation.config
+        self._config = installation.config
         self._ledger, self._batches, self._owner, self._group = ledger, batches, owner, group
         self._access = KafkaAccess.from_settings(self._config.kafka)
         self._admin, self._source = KafkaAdmin(self._access), KafkaSource(spark, self._access, group)
-        self._subscription = _Subscription({}, lambda records: records)
+        self._topics: Mapping[str, Topic] = {}
         self._claimed: dict[str, str] = {}
         self.positions: dict[Partition, int] = {}
         """Where the next batch starts."""
 
     def look_up(self, names: Collection[str]) -> bool:
         """Reads those of these topics that exist, from now on. Returns whether it must `resume` first."""
-        existing, before = self._admin.topics(), self._subscription
-        topics = {name: existing[name] for name in names if name in existing}
-        same_names = topics.keys() == before.topics.keys()
-        self._subscription = before._replace(topics=topics) if same_names else self._subscribe(topics)
+        existing = self._admin.topics()
+        topics = self._topics = {name: existing[name] for name in names if name in existing}
         self._ledger.check_owner(self._owner, self._claimed.keys() & topics.keys())
         return _ids(topics) != self._claimed or _partitions(topics) != self.positions.keys()
 
     def resume(self) -> list[Gap]:
         """Takes the topics over, and goes on from the ledger. Returns what retention has removed unread."""
-        topics = self._subscription.topics
+        topics = self._topics
         # Claiming only what is new to us keeps a driver that was fenced off from taking its topics back.
         self._ledger.claim(self._owner, dict(_ids(topics).items() - self._claimed.items()))
         self._claimed, self.positions = _ids(topics), {}
@@ -70,7 +60,7 @@ class Stream:
 
     def waiting(self) -> Ranges:
         """A partition whose leader is away is left for a later batch."""
-        topics = self._subscription.topics
+        topics = self._topics
         ends = self._admin.stable_ends(topics, self.positions)
         if short := [key for key, end in ends.items() if end < self.positions[key]]:
             spans = self._admin.spans({name: topics[name] for name, _ in short})
@@ -80,11 +70,11 @@ class Stream:
         return {key: (self.positions[key], end) for key, end in ends.items() if end > self.positions[key]}
 
     def run(self, tasks: list[list[OffsetRange]], executors: Sequence[str] = ()) -> Batch:
-        ranges, records = covered(tasks), self._subscription.records
+        ranges = covered(tasks)
         batch = self._batches.stage(
-            records(self._source.read(tasks, executors)),
-            tenants_of({topic for topic, _ in ranges}, self._config.topic_template),
-            lambda: records(self._source.read(cut(prorated(ranges, SAMPLE_EVENTS), 1), executors)),
+            self._source.read(tasks, executors),
+            set(tenants_of({topic for topic, _ in ranges}, self._config.topic_template)),
+            lambda: self._source.read(cut(prorated(ranges, SAMPLE_EVENTS), 1), executors),
         )
         self._batches.commit(batch, ranges)
         self.positions = self.positions | {key: end for key, (_, end) in ranges.items()}
@@ -92,7 +82,7 @@ class Stream:
 
     def warm_up(self, executor: str, cores: int) -> None:
         """Has an executor load what a batch needs, on the newest few records. Any thread may call this."""
-        topics, records = self._subscription
+        topics = self._topics
         with KafkaAdmin(self._access) as admin:
             spans = admin.spans(topics)
             ends = admin.stable_ends(topics, spans)
@@ -102,14 +92,10 @@ class Stream:
         ]
         if recent:
             fullest = max(recent, key=lambda part: part.end - part.first)
-            self._batches.warm_up(records(self._source.read([[fullest]] * cores, [executor])))
+            self._batches.warm_up(self._source.read([[fullest]] * cores, [executor]))
 
     def close(self) -> None:
         self._admin.close()
-
-    def _subscribe(self, topics: Mapping[str, Topic]) -> _Subscription:
-        step = from_kafka(topics, self._config.topic_template)
-        return _Subscription(topics, PreparedPlan(self._spark, self._source.schema, step))
 
 
 def _ids(topics: Mapping[str, Topic]) -> dict[str, str]:

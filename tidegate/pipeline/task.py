@@ -18,25 +18,26 @@ from tidegate.pipeline.bookkeeping import keep_books
 from tidegate.pipeline.cpu import CpuMeter
 from tidegate.pipeline.delivery import Courier, Parcel
 from tidegate.pipeline.erasing import without_erased
-from tidegate.pipeline.mapping.cells import Cells, Indexes
+from tidegate.pipeline.mapping.cells import Cells
 from tidegate.pipeline.mapping.rows import map_rows
+from tidegate.pipeline.mapping.shaping import shaped
 from tidegate.pipeline.sources import records_file
+from tidegate.pipeline.strings import Indexes
 from tidegate.pipeline.verdicts import Verdicts
-from tidegate.pipeline.wire import DEFERRED, RECORD_COLUMNS, Verdict, parked
+from tidegate.pipeline.wire import DEFERRED, Verdict, parked
 from tidegate.stores.staging import Staging
 
 # A task holds one run of events at a time, so these bound its memory.
 RUN_EVENTS, RUN_BYTES = 250_000, 96 * 2**20
-DESCRIBED = ("id", "event_name", "operation", "version", "time", "patch", "fields")
-COLUMNS = (*RECORD_COLUMNS, *DESCRIBED, "verdict")
 _LATER = str(Verdict(DEFERRED, MAPPING))
 _GIVEN_UP = parked(MAPPING, "unsettled", "Its fields or its table changed each time that it was tried.")
 
 
 def run_task(assignment: Assignment, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     cpu = CpuMeter()
+    ingested = assignment.ingestion(batches) if assignment.ingestion else batches
     with closing(_Task(assignment)) as task:
-        for events in gathered(batches, RUN_EVENTS, RUN_BYTES):
+        for events in gathered(ingested, RUN_EVENTS, RUN_BYTES):
             task.take(events)
     task.report.cpu.append(cpu.read())
     yield pa.record_batch({"report": [pickle.dumps(task.report)]})
@@ -51,7 +52,7 @@ class _Task:
         """Once an event is deferred, so are those after it for the same table, which keeps them in order."""
 
     def take(self, events: pa.RecordBatch) -> None:
-        events = without_erased(self._assignment, events)
+        events = without_erased(self._assignment, shaped(events, flatten=self._assignment.flatten))
         verdicts = Verdicts(events["verdict"])
         self._note_deferred(events, verdicts)
         parcels = list(self._parcels(events, verdicts))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tidegate.destinations.parquet import to_parquet
 from tidegate.pipeline.arrow import constant
 from tidegate.pipeline.assignment import Assignment
-from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.strings import Indexes
 from tidegate.pipeline.verdicts import Verdicts
 from tidegate.stores.staging import BatchFile, Staging
 from tidegate.tracker import layout

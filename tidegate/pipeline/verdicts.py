@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tidegate.destinations.base import Table
 from tidegate.model.erasure import ERASURE
-from tidegate.pipeline.mapping.cells import Indexes
+from tidegate.pipeline.strings import Indexes
 from tidegate.pipeline.wire import Verdict
 
 

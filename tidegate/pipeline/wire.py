@@ -1,4 +1,4 @@
-"""The two packed columns in which events pass through the stages, and from the JVM to Arrow.
+"""The two packed columns in which events pass through the stages, and between Arrow and the JVM.
 
 `fields` is an object's members, each as FIELD + name + VALUE + its JSON text, untouched. JSON cannot
 hold those two characters raw, so finding a field is a byte search, and no number is ever rounded.
@@ -9,6 +9,7 @@ A name keeps only the escapes that JSON requires.
 
 import json
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tidegate.model.balance import PARKED
@@ -29,6 +30,21 @@ RECORD_COLUMNS = {
     "previous": "string",
 }
 """What goes into a batch. `previous` is the outcome that an event had, if it comes again."""
+EVENT_COLUMNS = RECORD_COLUMNS | {
+    "id": "string",
+    "event_name": "string",
+    "operation": "string",
+    "version": "string",
+    "time": "timestamp",
+    "by_path": "boolean",
+    "fields": "string",
+    "verdict": "string",
+}
+"""What ingestion makes of that. `by_path` says that dotted names are paths into the row."""
+
+
+def as_ddl(columns: Mapping[str, str]) -> str:
+    return ", ".join(f"`{name}` {kind}" for name, kind in columns.items())
 
 
 class Verdict(NamedTuple):

@@ -19,6 +19,8 @@ CONSUMER = {
     "isolation.level": "read_committed",
     # Only what is there is asked for. The fetch after that would keep the next batch's waiting.
     "fetch.max.wait.ms": "10",
+    "max.poll.records": "5000",
+    "receive.buffer.bytes": "-1",  # the kernel sizes it, where Kafka would fix it at 64 kB
 }
 _SOURCE = "org.apache.spark.sql.kafka010"
 _COALESCER = "org.apache.spark.sql.execution.datasources.v2.GroupedPartitionCoalescer"
@@ -44,7 +46,6 @@ class KafkaSource:
         self._to_row, self._schema = converter().toInternalRowWithHeaders(), converter.kafkaSchema(True)
         self._option = java_class(spark, "scala.Option")
         self._any = java_class(spark, "scala.reflect.ClassTag").AnyRef()
-        self.schema = self._schema.toDDL()
 
     def read(self, tasks: Sequence[Sequence[OffsetRange]], executors: Sequence[str] = ()) -> DataFrame:
         """Each task reads its ranges in order. The executors are given tasks in turn, if they are free."""

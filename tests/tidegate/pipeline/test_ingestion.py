@@ -1,10 +1,12 @@
-"""Each source format, through all four stages on Spark."""
+"""Each source format, by itself and through all four stages on Spark."""
 
 import base64
 import json
-import random
-from datetime import UTC, datetime
+from decimal import Decimal
+from itertools import product
+from types import SimpleNamespace
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -12,10 +14,10 @@ from hypothesis import strategies as st
 from tests.support.events import ID_CASES, change
 from tidegate.model.carrier import HEADER, Carried
 from tidegate.model.pipelines import Pipeline
-from tidegate.pipeline import fields
-from tidegate.pipeline.ingestion.stage import ingestion
-from tidegate.pipeline.sources import from_kafka
-from tidegate.pipeline.steps import through
+from tidegate.pipeline.arrow import as_records
+from tidegate.pipeline.ingestion.kafka import from_kafka
+from tidegate.pipeline.ingestion.members import Members, as_object
+from tidegate.pipeline.ingestion.stage import Ingestion
 from tidegate.pipeline.transformation.bodies import from_fields
 
 NOT_ONE_OBJECT = [
@@ -41,6 +43,7 @@ NOT_ONE_OBJECT = [
         b'{"a":{"b":1]}',
     ),
 ]
+TEMPLATE = "{tenant}.{destination}"
 VALUES = st.recursive(
     st.none() | st.integers() | st.text(max_size=3),
     lambda own: st.lists(own, max_size=2) | st.dictionaries(st.text(max_size=2), own, max_size=2),
@@ -48,53 +51,105 @@ VALUES = st.recursive(
 )
 
 
-KAFKA_COLUMNS = """key binary, value binary, topic string, partition int, offset long, timestamp timestamp,
-    headers array<struct<key: string, value: binary>>"""
-
-
-def ingested(spark, pairs, **pipeline):
-    rows = [(key, value, "acme.warehouse", 0, 7, datetime.now(UTC), None) for value, key in pairs]
-    records = spark.createDataFrame(rows, KAFKA_COLUMNS)
-    steps = [
-        from_kafka(["acme.warehouse"], "{tenant}.{destination}"),
-        *ingestion(Pipeline(destination="out", **pipeline), needs_ids=False),
-    ]
-    return through(steps, records).collect()
-
-
-def test_ids_are_those_that_a_handler_would_get(local_spark):
-    rows = ingested(local_spark, [(value, key) for value, key, _ in ID_CASES], id="meta.id")
-    assert [row.id for row in rows] == [expected for _, _, expected in ID_CASES]
-    assert {(row.tenant, row.event_name) for row in rows} == {("acme", "warehouse")}
-
-
-def test_spark_and_python_agree_on_what_is_json_and_on_what_it_holds(local_spark):
-    texts = []
-
-    @settings(max_examples=400)
-    @given(
-        st.dictionaries(st.text(max_size=3), VALUES, max_size=3),
-        st.sampled_from([None, 1]),
-        st.booleans(),
-        st.integers(0, 40),
-        st.sampled_from(["", *'",]}\\ ']),
+def ingested(pairs, **pipeline):
+    values, keys = (pa.array(column, pa.binary()) for column in zip(*pairs, strict=True))
+    position = {"topic": "acme.warehouse", "partition": 0, "offset": 7, "timestamp": 0}
+    records = as_records(len(pairs), **position, key=keys, value=values, default_name="warehouse")
+    (events,) = Ingestion.of(Pipeline(destination="out", **pipeline), TEMPLATE, needs_ids=False)(
+        records.to_batches()
     )
-    def collect(value, indent, escaped, at, put):
-        text = json.dumps(value, indent=indent, ensure_ascii=escaped)
-        texts.extend((text, text[:at] + put + text[at + 1 :]))
+    events.validate(full=True)
+    return [SimpleNamespace(**event) for event in events.to_pylist()]
 
-    def in_python(text):
-        try:
-            value = json.loads(text)
-            json.dumps(value, ensure_ascii=False).encode()
-        except ValueError:
-            return None
-        return value if isinstance(value, dict) else None
 
-    collect()
-    frame = local_spark.createDataFrame([(each,) for each in texts], "text string")
-    found = frame.select(fields.as_object(fields.parse(frame.text))).collect()
-    assert [own and json.loads(own) for (own,) in found] == list(map(in_python, texts))
+def one(event, key=None, **pipeline):
+    return ingested([(json.dumps(event).encode(), key)], **pipeline)[0]
+
+
+def test_ids_are_those_that_a_handler_would_get():
+    rows = ingested([(value, key) for value, key, _ in ID_CASES], id="meta.id")
+    assert [row.id for row in rows] == [expected for _, _, expected in ID_CASES]
+
+
+def in_python(text):
+    try:
+        value = json.loads(text)
+        json.dumps(value, ensure_ascii=False).encode()
+    except ValueError:
+        return None
+    return value if isinstance(value, dict) else None
+
+
+@st.composite
+def nearly_json(draw):
+    value = draw(st.dictionaries(st.text(max_size=3), VALUES, max_size=3))
+    text = json.dumps(value, indent=draw(st.sampled_from([None, 1])), ensure_ascii=draw(st.booleans()))
+    for at, put in draw(
+        st.lists(st.tuples(st.integers(0, 60), st.sampled_from(["", *'",:[]{}\\ '])), max_size=2)
+    ):
+        text = text[:at] + put + text[at + 1 :]
+    return text
+
+
+@settings(max_examples=300)
+@given(st.lists(nearly_json(), min_size=1, max_size=6))
+def test_a_column_is_read_as_python_reads_each_of_its_texts(texts):
+    found = as_object(Members.parse(pa.array(texts)).fields()).to_pylist()
+    assert [own and json.loads(own) for own in found] == list(map(in_python, texts))
+
+
+def test_every_way_to_nest_a_few_tokens_is_judged_as_python_does():
+    pieces = ("{", "}", "[", "]", ",", '"a":', "1")
+    texts = ['{"a":' + "".join(own) for count in range(7) for own in product(pieces, repeat=count)]
+    found = Members.parse(pa.array(texts)).present
+    assert found.tolist() == [in_python(text) is not None for text in texts]
+    assert found.sum() > 10
+
+
+@pytest.mark.parametrize(
+    ("source", "version"),
+    [
+        ({"lsn": 20, "sequence": '["100","20"]'}, "03:100-02:20"),
+        ({"lsn": 2**63 - 1}, "19:9223372036854775807-19:9223372036854775807"),
+        ({"file": "bin.000009", "pos": 4}, "01:9-01:4-00:"),
+        ({"scn": "12", "commit_scn": "15"}, "02:15-02:12"),
+        ({"commit_lsn": "00:0a", "change_lsn": None, "event_serial_no": 1}, "00:0a-01:1"),
+        ({"commit_lsn": None, "ts_ms": 9}, ""),
+        ({"ts_ms": 1000, "ord": 2}, "04:1000-01:2"),
+    ],
+)
+def test_a_log_position_is_written_as_stored_rows_have_it(source, version):
+    assert one({"op": "c", "after": {}, "source": source}, format="debezium").version == version
+
+
+@pytest.mark.parametrize(
+    ("given", "time_format", "version"),
+    [
+        ("007.50", None, "01:7.5"),
+        ("2026-02-01T14:00:00.000000002+02:00", None, "13:1769947200000.000002"),
+        ("2026-02-01T12:00Z", None, "13:1769947200000"),
+        ("1970-01-01T00:00:00.0005Z", None, "00:.5"),
+        (1769947200.25, "seconds", "13:1769947200250"),
+        ("1 feb 2026 (13h) +0100", "%d %b %Y (%Hh) %z", "13:1769947200000"),
+        ("2026-02-30", None, None),
+        ("2026-02-01T24:00:00", None, None),
+        ("1969-12-31", None, None),
+    ],
+)
+def test_a_version_is_written_as_stored_rows_have_it(given, time_format, version):
+    event = one({"v": given}, version="v", time_format=time_format)
+    assert (None if event.verdict else event.version) == version
+
+
+@given(st.lists(st.integers(-(2**127), 2**127 - 1), min_size=1, max_size=5), st.integers(-3, 40))
+def test_a_decimal_keeps_every_digit(numbers, scale):
+    def encoded(number):
+        size = max(number, ~number).bit_length() // 8 + 1
+        return base64.b64encode(number.to_bytes(size, signed=True)).decode()
+
+    row = {f"n{index}": {"scale": scale, "value": encoded(number)} for index, number in enumerate(numbers)}
+    found = from_fields(one(change("c", row, 1, 2), format="debezium").fields)
+    assert list(found.values()) == [Decimal(f"{number}e{-scale}") for number in numbers]
 
 
 def test_what_cannot_be_kept_exactly_is_parked_with_its_bytes_and_stops_nothing(desk):
@@ -236,7 +291,7 @@ def test_debeziums_schema_gives_decimals_and_times_their_meaning(desk):
     assert desk.errors() == {1: "invalid_decimal"}
 
 
-def test_debeziums_key_names_the_row_and_its_mongodb_documents_are_read_twice(local_spark):
+def test_debeziums_key_names_the_row_and_its_mongodb_documents_are_read_twice():
     source = {"connector": "mongodb", "collection": "people", "ts_ms": 1000, "ord": 2}
     key = json.dumps({"payload": {"id": '{"$oid": "abc"}'}}).encode()
     description = {"updatedFields": '{"a.b": {"$numberLong": "5"}}', "removedFields": ["c"]}
@@ -248,9 +303,7 @@ def test_debeziums_key_names_the_row_and_its_mongodb_documents_are_read_twice(lo
         ({"op": "d", "source": binlog, "before": None}, b'{"a": 1, "b": "x"}'),
         ({"op": "c", "source": binlog | {"file": "bin.000010", "pos": 1}, "after": {"a": 7}}, b'{"a": 7}'),
     ]
-    rows = ingested(
-        local_spark, [(json.dumps(value).encode(), key) for value, key in pairs], format="debezium"
-    )
+    rows = ingested([(json.dumps(value).encode(), key) for value, key in pairs], format="debezium")
     assert [(row.id, row.operation, from_fields(row.fields), row.verdict) for row in rows] == [
         ("abc", "upsert", {"_id": "abc", "n": 1}, None),
         ("abc", "patch", {"_id": "abc", "a.b": 5, "c": None}, None),
@@ -313,36 +366,7 @@ def test_a_mongodb_update_with_no_full_document_changes_and_removes_its_fields(d
     }
 
 
-def test_the_short_cut_for_flat_events_gives_what_the_full_parser_does(local_spark):
-    chance = random.Random(1)
-    strings = [
-        '""',
-        '"a"',
-        '","',
-        '":"',
-        '"a,"',
-        '":a"',
-        '",:"',
-        '"a:b,c"',
-        '"[]^-&}{"',
-        '"\\""',
-        '"é"',
-        '"\t"',
-    ]
-    values = [*strings, "0", "-1.5e3", "01", "1.", "true", "nul", "null", "{}", "[1]", ""]
-
-    def event():
-        members = (f"{chance.choice(strings)}:{chance.choice(values)}" for _ in range(chance.randrange(3)))
-        return "{" + ",".join(members) + chance.choice(["}"] * 6 + [",}", "", "}x", "}\n"])
-
-    events = local_spark.createDataFrame([(event().encode(),) for _ in range(4000)], "data binary")
-    both = events.select(fields.parse_flat(events.data), fields.parse(events.data.cast("string"))).collect()
-    taken = [(flat, full) for flat, full in both if flat is not None]
-    assert 100 < len(taken) < sum(full is not None for _, full in both)
-    assert [pair for pair in taken if pair[0] != pair[1]] == []
-
-
-def test_an_event_that_an_audit_sent_again_keeps_its_first_position(local_spark):
+def test_an_event_that_an_audit_sent_again_keeps_its_first_position():
     headers = [
         None,
         [("other", b"1"), Carried(3, 5, 7 * 10**6, 2, "loaded").header()],
@@ -350,11 +374,13 @@ def test_an_event_that_an_audit_sent_again_keeps_its_first_position(local_spark)
         [(HEADER, b"1:junk\xff")],
         [(HEADER, None)],
     ]
-    records = local_spark.createDataFrame(
-        [(None, b"{}", "acme.a", 1, 90, datetime.fromtimestamp(100, UTC), each) for each in headers],
-        KAFKA_COLUMNS,
-    )
-    found = from_kafka(["acme.a"], "{tenant}.{destination}")(records)
-    rows = found.selectExpr("partition", "offset", "unix_seconds(timestamp)", "attempt", "previous").collect()
+    header = pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()}))
+    given = as_records(5, topic="acme.a", partition=1, offset=90, timestamp=100 * 10**6).to_batches()[0]
+    found = from_kafka(given.append_column("headers", pa.array(headers, header)), TEMPLATE).to_pylist()
+    rows = [
+        (row["partition"], row["offset"], row["timestamp"].timestamp(), row["attempt"], row["previous"])
+        for row in found
+    ]
     usual = (1, 90, 100, 1, None)
-    assert list(map(tuple, rows)) == [usual, (3, 5, 7, 2, "loaded"), (0, 0, 0, 4, None), usual, usual]
+    assert rows == [usual, (3, 5, 7, 2, "loaded"), (0, 0, 0, 4, None), usual, usual]
+    assert {(row["tenant"], row["default_name"]) for row in found} == {("acme", "a")}

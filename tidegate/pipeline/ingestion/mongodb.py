@@ -1,100 +1,86 @@
 """MongoDB change streams, in canonical or relaxed Extended JSON."""
 
-from pyspark.sql import Column
-from pyspark.sql import functions as sql
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidegate import exact_json
 from tidegate.destinations.merging import FROM, UNSET
-from tidegate.model.balance import DROPPED, INGESTION
-from tidegate.pipeline import fields
-from tidegate.pipeline.ingestion.versions import counter, from_micros, instant
-from tidegate.pipeline.steps import Step, judging, setting
-from tidegate.pipeline.wire import Verdict, parked
+from tidegate.model.balance import INGESTION
+from tidegate.pipeline.ingestion import instants
+from tidegate.pipeline.ingestion.change import NO_DATA, NOT_ONE_ROW, Changes, operations
+from tidegate.pipeline.ingestion.members import Members, elements, entry
+from tidegate.pipeline.ingestion.versions import counters
+from tidegate.pipeline.strings import among, concat, escaped, integer, is_null, only, text
+from tidegate.pipeline.wire import parked
 
-_INTEGER = r"-?(?:0|[1-9]\d*+)"
+_INTEGER = r"-?(?:0|[1-9]\d*)"
 # These cannot match inside a string, where every quote is escaped.
 _UNWRAPPED = {
-    rf'\{{\s*"\$number(?:Int|Long|Double)"\s*:\s*"({_INTEGER}(?:\.\d++)?(?:[eE][+-]?\d++)?)"\s*\}}': "$1",
-    r'\{\s*"\$(?:oid|uuid|symbol|numberDouble)"\s*:\s*("[^"\\]*+")\s*\}': "$1",
-    rf'\{{\s*"(\$date|\$numberDecimal)"\s*:\s*("[^"\\]*+"|{_INTEGER})\s*\}}': '{"$1":$2}',
+    rf'\{{\s*"\$number(?:Int|Long|Double)"\s*:\s*"({_INTEGER}(?:\.\d+)?(?:[eE][+-]?\d+)?)"\s*\}}': r"\1",
+    r'\{\s*"\$(?:oid|uuid|symbol|numberDouble)"\s*:\s*("[^"\\]*")\s*\}': r"\1",
+    rf'\{{\s*"(\$date|\$numberDecimal)"\s*:\s*("[^"\\]*"|{_INTEGER})\s*\}}': r'{"\1":\2}',
 }
 _OF_DOCUMENTS = ("insert", "replace", "update", "delete")
 _OF_NO_DATA = ("create", "createIndexes", "dropIndexes", "modify", "invalidate", "shardCollection")
 
 
-def plain(document: Column) -> Column:
+def changes(event: Members, _keys: pa.Array) -> Changes:
+    kind = event.text("operationType")
+    document, key = (Members.of(plain(event[name])) for name in ("fullDocument", "documentKey"))
+    description = Members.of(event["updateDescription"])
+    delta = patch(description, Members.of(plain(description["updatedFields"])))
+    deletes = among(kind, "delete")
+    fields = pc.if_else(deletes, key.fields(), pc.coalesce(document.fields(), _with_key(key, delta)))
+    clock = Members.of(plain(event.at("clusterTime.$timestamp")))
+    seconds, wall_time = integer(clock["t"]), instants.read(text(plain(event["wallTime"])), "milliseconds")
+    return Changes(
+        fields=fields,
+        operation=operations(deletes, ~document.present),
+        by_path=~document.present,
+        id=text(pc.if_else(key.present, key["_id"], document["_id"])),
+        name=event.text("ns.coll"),
+        version=counters(seconds, integer(clock["i"])),
+        time=pc.coalesce(wall_time, instants.of_epoch(seconds, 1_000_000)),
+        faults=[
+            (among(kind, *_OF_NO_DATA), NO_DATA),
+            (~is_null(kind) & ~among(kind, *_OF_DOCUMENTS), NOT_ONE_ROW),
+            (
+                is_null(kind) | is_null(fields),
+                parked(INGESTION, "invalid_envelope", "It is not a MongoDB change event."),
+            ),
+        ],
+    )
+
+
+def plain(documents: pa.Array) -> pa.Array:
     """Numbers and object ids lose their wrappers. Dates and decimals keep theirs, which mark their type."""
-    for pattern, replacement in _UNWRAPPED.items():
-        document = sql.regexp_replace(document, pattern, replacement)
-    return document
+    for pattern, replacement in _UNWRAPPED.items() if documents.null_count < len(documents) else ():
+        documents = pc.replace_substring_regex(documents, pattern, replacement)
+    return documents
 
 
-def patch(description: Column, updated: Column) -> Column:
+def patch(description: Members, updated: Members) -> pa.Array:
     """An `updateDescription` as fields whose names are paths."""
-
-    def name(path: Column) -> Column:
-        token = fields.token_of(path)
-        return sql.substring(token, 2, sql.length(token) - 2)
-
-    def cut(array: Column) -> Column:
-        size = sql.coalesce(array["newSize"], array["size"]).cast("string")
-        return fields.entry(name(sql.concat(array["field"], sql.lit(f".{FROM}"), size)), sql.lit("null"))
-
-    def unset(path: Column) -> Column:
-        return fields.entry(
-            name(path), sql.when(path.contains("."), exact_json.dumps(UNSET)).otherwise("null")
-        )
-
-    shape = "array<struct<field: string, newSize: bigint, size: bigint>>"
-    truncated = sql.from_json(plain(fields.token(description, "truncatedArrays")), shape)
-    removed = sql.from_json(fields.token(description, "removedFields"), "array<string>")
-    changes = sql.concat_ws("", sql.transform(truncated, cut), updated, sql.transform(removed, unset))
-    return sql.when(description.isNotNull(), changes)
+    truncated, removed = (
+        elements(plain(description["truncatedArrays"])),
+        elements(description["removedFields"]),
+    )
+    array, paths = Members.of(truncated.tokens), text(removed.tokens)
+    size = pc.coalesce(integer(array["newSize"]), integer(array["size"])).cast(pa.string())
+    cuts = entry(escaped(concat(array.text("field"), f".{FROM}", size)), "null")
+    unsets = entry(
+        escaped(paths), pc.if_else(pc.match_substring(paths, "."), exact_json.dumps(UNSET), "null")
+    )
+    parts = (truncated.joined(cuts), updated.fields(), removed.joined(unsets))
+    return only(description.present, concat(*(part.fill_null("") for part in parts)))
 
 
-def steps() -> list[Step]:
-    envelope, kind, document = sql.col("fields"), sql.col("kind"), sql.col("document")
-    key, description, clock = sql.col("document_key"), sql.col("description"), sql.col("clock")
-    seconds, ordinal = (fields.text(plain(fields.token(clock, name))).try_cast("bigint") for name in "ti")
-    delta = patch(description, fields.split(plain(fields.token(description, "updatedFields"))))
-    with_key = sql.concat(fields.each_field(key, lambda name, token: _unless_in(delta, name, token)), delta)
-    wall_time = instant(fields.text(plain(fields.token(envelope, "wallTime"))), "milliseconds")
-    return [
-        setting(
-            kind=fields.text(fields.token(envelope, "operationType")),
-            document=fields.split(plain(fields.token(envelope, "fullDocument"))),
-            document_key=fields.split(plain(fields.token(envelope, "documentKey"))),
-            description=fields.split(fields.token(envelope, "updateDescription")),
-            clock=fields.split(fields.token_at(envelope, "clusterTime.$timestamp")),
-            own_name=fields.text(fields.token_at(envelope, "ns.coll")),
-            wall_time=wall_time,
-        ),
-        setting(
-            operation=sql.when(kind == "delete", "delete")
-            .when(document.isNotNull(), "upsert")
-            .otherwise("patch"),
-            fields=sql.when(kind == "delete", key).otherwise(sql.coalesce(document, with_key)),
-            by_path=document.isNull(),
-            own_id=fields.text(fields.token(sql.coalesce(key, document), "_id")),
-            own_version=sql.concat(counter(seconds), sql.lit("-"), counter(ordinal)),
-            own_time=sql.coalesce("wall_time", from_micros(sql.try_multiply(seconds, sql.lit(1_000_000)))),
-        ),
-        setting(
-            verdict=judging(
-                (kind.isin(*_OF_NO_DATA), str(Verdict(DROPPED, INGESTION, detail="not a change of data"))),
-                (
-                    ~kind.isin(*_OF_DOCUMENTS),
-                    parked(INGESTION, "unsupported_operation", "It is not about one row."),
-                ),
-                (
-                    kind.isNull() | sql.col("fields").isNull(),
-                    parked(INGESTION, "invalid_envelope", "It is not a MongoDB change event."),
-                ),
-            )
-        ),
-    ]
-
-
-def _unless_in(delta: Column, name: Column, token: Column) -> Column:
+def _with_key(key: Members, delta: pa.Array) -> pa.Array:
     """An update can change a shard key, which is part of the document's key too."""
-    return sql.when(~delta.contains(fields.entry(name, sql.lit(""))), fields.entry(name, token))
+    changed, in_delta = Members.unpack(delta), np.zeros(len(key.tokens), bool)
+    names = key.names.dictionary_decode()
+    for name in names.unique().to_pylist():
+        rows = changed.any(among(changed.names.dictionary, name)[changed.names.indices.to_numpy()])
+        in_delta |= among(names, name) & rows[key.rows]
+    return concat(key.with_tokens(only(~in_delta, key.tokens)).fields(), delta)

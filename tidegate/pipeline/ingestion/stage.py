@@ -1,138 +1,169 @@
-"""What is the same for every format.
+"""What is the same for every format."""
 
-A format's steps turn `fields` into the row, and set `operation`, `own_id`, `own_name`, `own_time`,
-`own_version`, and `by_path`, which says that dotted names are paths into the row.
-"""
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from collections.abc import Callable
-from functools import cache, reduce
-
-from pyspark.sql import Column
-from pyspark.sql import functions as sql
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidegate.destinations.merging import AS_STORED
-from tidegate.model.balance import DROPPED, INGESTION
+from tidegate.model.balance import INGESTION
 from tidegate.model.parked import INVALID_JSON, INVALID_UNICODE, INVALID_UTF8, TOO_DEEP
 from tidegate.model.pipelines import Pipeline
-from tidegate.pipeline import fields
-from tidegate.pipeline.ingestion import debezium, mongodb, versions
-from tidegate.pipeline.steps import Step, judging, setting
-from tidegate.pipeline.wire import Verdict, parked
+from tidegate.pipeline.arrow import EVENTS, MOMENT, gathered
+from tidegate.pipeline.ingestion import debezium, instants, mongodb, syntax, versions
+from tidegate.pipeline.ingestion.change import TOMBSTONE, Changes, Fault, operations, verdicts
+from tidegate.pipeline.ingestion.kafka import from_kafka
+from tidegate.pipeline.ingestion.members import Members
+from tidegate.pipeline.strings import (
+    Mask,
+    among,
+    as_mask,
+    concat,
+    is_null,
+    matches,
+    nulls,
+    only,
+    quoted,
+    utf8,
+)
+from tidegate.pipeline.wire import parked
 
 LONGEST_NAME = 200
+EVENTS_AT_ONCE, BYTES_AT_ONCE = 30_000, 8 * 2**20
 
 
-def ingestion(pipeline: Pipeline, *, needs_ids: bool) -> list[Step]:
-    return [*_parse(pipeline), *_FORMATS[pipeline.format](), *_describe(pipeline, needs_ids)]
+def _plain(event: Members, _keys: pa.Array) -> Changes:
+    none, unknown = np.zeros(len(event.present), bool), nulls(len(event.present))
+    return Changes(
+        event.fields(), operations(none, none), none, unknown, unknown, unknown, unknown.cast(pa.int64()), []
+    )
 
 
-def _parse(pipeline: Pipeline) -> list[Step]:
-    text = sql.col("value").cast("string")
-    tombstone = text.isNull() if pipeline.format == "json" else text.isNull() | text.rlike(r"^\s*null\s*$")
-    flat = [fields.parse_flat(sql.col("value"))] if pipeline.format == "json" else []
-    unreadable = (
-        sql.when(tombstone, str(Verdict(DROPPED, INGESTION, detail="tombstone")))
-        .when(~sql.is_valid_utf8(text), parked(INGESTION, INVALID_UTF8, "It is not UTF-8."))
-        .when(~fields.is_unicode(text), parked(INGESTION, INVALID_UNICODE, "It holds a lone surrogate."))
-        .when(
-            ~fields.is_one_object(text), parked(INGESTION, INVALID_JSON, "It is not exactly one JSON object.")
+_FORMATS = {"json": _plain, "debezium": debezium.changes, "mongodb": mongodb.changes}
+
+
+class Ingestion(NamedTuple):
+    """All that the stage needs to know, which is what travels with a task."""
+
+    format: str
+    id: tuple[str, ...]
+    event_name: str | None
+    version: str | None
+    time: str | None
+    time_format: str | None
+    needs_ids: bool
+    topic_template: str
+
+    @classmethod
+    def of(cls, pipeline: Pipeline, topic_template: str, *, needs_ids: bool) -> "Ingestion":
+        return cls(*(getattr(pipeline, name) for name in cls._fields[:-2]), needs_ids, topic_template)
+
+    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return map(self._events, gathered(batches, EVENTS_AT_ONCE, BYTES_AT_ONCE))
+
+    def _events(self, records: pa.RecordBatch) -> pa.RecordBatch:
+        if "headers" in records.schema.names:
+            records = from_kafka(records, self.topic_template)
+        checked = syntax.check(records["value"])
+        row = Members.at_marks(checked.marks, checked.objects)
+        changes = _FORMATS[self.format](row, records["key"])
+        faults = self._unreadable(only(~checked.objects, records["value"]), checked) + changes.faults
+        if self.format != "json" and (self.id or self.event_name or self.version or self.time):
+            row = Members.unpack(changes.fields)
+        described = {
+            "id": self._id(records, row, changes, faults),
+            "event_name": pc.coalesce(self._name(row, changes, faults), records["default_name"]),
+            "operation": changes.operation,
+            "version": self._version(row, changes, faults),
+            "time": pc.coalesce(
+                self._time(row, changes, faults).cast(MOMENT), records["timestamp"].cast(MOMENT)
+            ),
+            "by_path": changes.by_path,
+            "fields": pc.if_else(deletes, "", changes.fields)
+            if (deletes := among(changes.operation, "delete")).any()
+            else changes.fields,
+        }
+        if self.version:
+            missing = is_null(row.text(self.version)) & among(changes.operation, "upsert")
+            faults.append((missing, parked(INGESTION, "missing_version", f"It has no {self.version}.")))
+        described["verdict"] = verdicts(faults, len(records))
+        return pa.record_batch(
+            [described[name] if name in described else records[name] for name in EVENTS.names], schema=EVENTS
         )
-        .otherwise(parked(INGESTION, TOO_DEEP, f"It is nested more than {fields.DEEPEST} deep."))
-    )
-    return [
-        setting(fields=sql.coalesce(*flat, sql.when(sql.is_valid_utf8(text), fields.parse(text)))),
-        setting(verdict=sql.when(sql.col("fields").isNull(), unreadable)),
-    ]
+
+    def _unreadable(self, refused: pa.Array, checked: syntax.Checked) -> list[Fault]:
+        bad = ~checked.objects
+        tombstones = is_null(refused) | matches(refused, r"^\s*null\s*$") & (self.format != "json")
+        return [
+            (bad & tombstones, TOMBSTONE),
+            (bad & is_null(utf8(refused)), parked(INGESTION, INVALID_UTF8, "It is not UTF-8.")),
+            (
+                bad & ~matches(refused, syntax.WHOLE_CHARACTERS),
+                parked(INGESTION, INVALID_UNICODE, "It holds a lone surrogate."),
+            ),
+            (checked.too_deep, parked(INGESTION, TOO_DEEP, f"It is nested more than {syntax.DEEPEST} deep.")),
+            (bad, parked(INGESTION, INVALID_JSON, "It is not exactly one JSON object.")),
+        ]
+
+    def _id(self, records: pa.RecordBatch, row: Members, changes: Changes, faults: list[Fault]) -> pa.Array:
+        """Several fields make a JSON array, so that no two rows can share an id."""
+        parts = [row.text(path) for path in self.id]
+        if len(parts) > 1:
+            parts = [concat("[", pc.binary_join_element_wise(*map(quoted, parts), ","), "]")]
+        # A change that lacks the id's fields is not filed under its key, or its row would get two ids.
+        known = _filled(parts[0] if parts else changes.id)
+        if not known.null_count:
+            return known
+        by_key = pc.coalesce(known, _filled(utf8(records["key"])))
+        if self.needs_ids and (self.id or self.format != "json"):
+            why = f"It has no {', '.join(self.id) or 'key'}."
+            faults.append((is_null(known if self.id else by_key), parked(INGESTION, "missing_id", why)))
+        position = (records[name].cast(pa.string()) for name in ("topic", "partition", "offset"))
+        return pc.coalesce(by_key, pc.binary_join_element_wise(*position, ":"))
+
+    def _name(self, row: Members, changes: Changes, faults: list[Fault]) -> pa.Array:
+        name = changes.name
+        if self.event_name:
+            name = pc.coalesce(row.text(self.event_name), name)
+            faults.append(
+                (is_null(name), parked(INGESTION, "missing_event_name", f"It has no {self.event_name}."))
+            )
+        distinct = name.unique()
+        unfit = as_mask(pc.greater(pc.utf8_length(distinct), LONGEST_NAME)) | matches(distinct, r"^$|\x00")
+        bad = as_mask(pc.is_in(name, distinct.filter(unfit)))
+        why = f"Its name is empty, has a NUL or is over {LONGEST_NAME} long."
+        faults.append((bad, parked(INGESTION, "invalid_event_name", why)))
+        return only(~bad, name)
+
+    def _version(self, row: Members, changes: Changes, faults: list[Fault]) -> pa.Array:
+        if not self.version:
+            return changes.version.fill_null("")
+        given = row.text(self.version)
+        read = versions.sortable(given, self.time_format)
+        faults += self._misread("version", self.version, given, is_null(read))
+        own = pc.if_else(is_null(given) & ~among(changes.operation, "upsert"), AS_STORED, read)
+        return pc.coalesce(concat(own, "-", changes.version), own, changes.version, "")
+
+    def _time(self, row: Members, changes: Changes, faults: list[Fault]) -> pa.Array:
+        if not self.time:
+            return changes.time
+        given = row.text(self.time)
+        read = instants.read(given, self.time_format)
+        faults += self._misread("time", self.time, given, is_null(read))
+        return pc.coalesce(read, changes.time)
+
+    def _misread(self, what: str, path: str, given: pa.Array, unread: Mask) -> list[Fault]:
+        unclear = matches(only(unread, given), instants.AMBIGUOUS) & (not self.time_format)
+        return [
+            (
+                unclear,
+                parked(INGESTION, "ambiguous_time", f"{path} could be read in two ways. Set time_format."),
+            ),
+            (unread & ~is_null(given), parked(INGESTION, f"invalid_{what}", f"{path} is not a {what}.")),
+        ]
 
 
-def _plain() -> list[Step]:
-    nothing = sql.lit(None).cast("string")
-    own = dict.fromkeys(("own_id", "own_name", "own_version"), nothing)
-    return [
-        setting(
-            operation=sql.lit("upsert"), by_path=sql.lit(False), own_time=nothing.cast("timestamp"), **own
-        )
-    ]
-
-
-_FORMATS: dict[str, Callable[[], list[Step]]] = {
-    "json": _plain,
-    "debezium": cache(debezium.steps),  # these two take thousands of calls to the JVM
-    "mongodb": cache(mongodb.steps),
-}
-
-
-def _field(path: str | None) -> Column:
-    return fields.text_at(sql.col("fields"), path) if path else sql.lit(None).cast("string")
-
-
-def _given_id(paths: tuple[str, ...]) -> Column:
-    """Several fields make a JSON array, so that no two rows can share an id."""
-    if len(paths) < 2:
-        return _field(paths[0] if paths else None)
-    parts = [_field(path) for path in paths]
-    whole = reduce(Column.__and__, (part.isNotNull() for part in parts))
-    return sql.when(whole, sql.to_json(sql.array(*parts)))
-
-
-def _describe(pipeline: Pipeline, needs_ids: bool) -> list[Step]:
-    key, name = sql.col("key").cast("string"), sql.coalesce("given_name", "own_name")
-    whole = sql.col("operation") == "upsert"
-    # A change that lacks the id's fields is not filed under its key, or its row would get two ids.
-    fallbacks = [] if pipeline.id and pipeline.format != "json" else [sql.col("own_id")]
-    if not (pipeline.id and needs_ids):
-        fallbacks.append(sql.when(sql.is_valid_utf8(key), key))
-    known_id = sql.coalesce(*(sql.when(each != "", each) for each in (sql.col("given_id"), *fallbacks)))
-    row_version = sql.when(sql.col("given_version").isNull() & ~whole, AS_STORED).otherwise(
-        versions.sortable(sql.col("given_version"), pipeline.time_format)
-    )
-    row_time = versions.instant(sql.col("given_time"), pipeline.time_format)
-    steps = [
-        setting(
-            given_id=_given_id(pipeline.id),
-            given_name=_field(pipeline.event_name),
-            given_version=_field(pipeline.version),
-            given_time=_field(pipeline.time),
-        ),
-    ]
-    if pipeline.version or pipeline.time:  # each step copies every event, so most pipelines have none here
-        steps.append(setting(row_version=row_version, row_time=row_time))
-    row_version = sql.col("row_version") if pipeline.version else sql.lit(None).cast("string")
-    row_time = sql.col("row_time") if pipeline.time else sql.lit(None).cast("timestamp")
-    bad_name = (name == "") | (sql.length(name) > LONGEST_NAME) | name.contains("\0")
-    position = sql.concat_ws(":", "topic", "partition", "offset")
-    described = setting(
-        verdict=judging(*_faults(pipeline, known_id.isNull() if needs_ids else None, bad_name)),
-        id=sql.coalesce(known_id, sql.when(sql.is_valid_utf8(key) & (key != ""), key), position),
-        event_name=sql.coalesce(sql.when(~bad_name, name), "default_name"),
-        version=sql.concat_ws("-", row_version, "own_version"),
-        time=sql.coalesce(row_time, "own_time", "timestamp"),
-        fields=sql.when(sql.col("operation") == "delete", "").otherwise(sql.col("fields")),
-    )
-    return [*steps, described]
-
-
-def _faults(pipeline: Pipeline, lacks_id: Column | None, bad_name: Column) -> list[tuple[Column, str]]:
-    def fault(condition: Column, error_type: str, detail: str) -> None:
-        found.append((condition, parked(INGESTION, error_type, detail)))
-
-    found: list[tuple[Column, str]] = []
-    if lacks_id is not None and (pipeline.id or pipeline.format != "json"):
-        fault(lacks_id, "missing_id", f"It has no {', '.join(pipeline.id) or 'key'}.")
-    if pipeline.event_name:
-        unnamed = sql.coalesce("given_name", "own_name").isNull()
-        fault(unnamed, "missing_event_name", f"It has no {pipeline.event_name}.")
-    fault(
-        bad_name,
-        "invalid_event_name",
-        f"Its name is empty, has a NUL or is over {LONGEST_NAME} long.",
-    )
-    for what, path in (("version", pipeline.version), ("time", pipeline.time)):
-        given, unread = sql.col(f"given_{what}"), sql.col(f"row_{what}").isNull()
-        if path:
-            unclear = unread & given.rlike(versions.AMBIGUOUS) & sql.lit(not pipeline.time_format)
-            fault(unclear, "ambiguous_time", f"{path} could be read in two ways. Set time_format.")
-            fault(unread & given.isNotNull(), f"invalid_{what}", f"{path} is not a {what}.")
-    if pipeline.version:
-        fault(sql.col("row_version").isNull(), "missing_version", f"It has no {pipeline.version}.")
-    return found
+def _filled(texts: pa.Array) -> pa.Array:
+    return only(as_mask(pc.greater(pc.binary_length(texts), 0)), texts)

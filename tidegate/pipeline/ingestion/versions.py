@@ -1,66 +1,35 @@
 """Numbers and times as text that sorts. A time is its epoch milliseconds, so the two can be mixed."""
 
-import re
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from pyspark.sql import Column
-from pyspark.sql import functions as sql
-
-from tidegate.model.pipelines import EPOCH_UNITS, TIME_DIRECTIVES
-from tidegate.pipeline.fields import bind
-
-# Spark's cast alone would take `now`, or a bare year.
-ISO_TIME = r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,9})?)?(?:Z| ?[+-]\d\d(?::?\d\d)?)?)?\z"
-AMBIGUOUS = r"^(?:\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b|\d{1,11}\z)"
-_NUMBER = r"^\d{1,99}(?:\.\d+)?\z"
-_LAST_MICROSECOND = 253_402_300_799_999_999
+from tidegate.pipeline.ingestion import instants
+from tidegate.pipeline.strings import as_mask, concat, matches, only
 
 
-def counter(digits: Column) -> Column:
-    """Its length comes first, so that 9 sorts before 10."""
-    plain = sql.ltrim(digits.cast("string"), sql.lit("0"))
-    return bind(
-        plain, lambda own: sql.concat(sql.lpad(sql.length(own).cast("string"), 2, "0"), sql.lit(":"), own)
-    )
+def counters(*numbers: pa.Array) -> pa.Array:
+    """Each has its length first, so that 9 sorts before 10. Null where any is."""
+    digits = [pc.ascii_ltrim(number.cast(pa.string()), "0") for number in numbers]
+    counted = [
+        concat(pc.ascii_lpad(pc.binary_length(own).cast(pa.string()), 2, "0"), ":", own) for own in digits
+    ]
+    return pc.binary_join_element_wise(*counted, "-")
 
 
-def _number(text: Column) -> Column:
-    fraction = sql.rtrim(sql.rtrim(sql.regexp_extract(text, r"\.\d+", 0), sql.lit("0")), sql.lit("."))
-    return sql.concat(
-        counter(sql.substring_index(text, ".", 1)), sql.when(text.contains("."), fraction).otherwise("")
-    )
-
-
-def sortable(text: Column, time_format: str | None) -> Column:
+def sortable(texts: pa.Array, time_format: str | None) -> pa.Array:
     """Null if it is neither a number nor a time, or is below zero."""
-
-    def of_time(micros: Column) -> Column:
-        nanos = sql.regexp_extract(text, r":\d\d\.\d{6}(\d+)", 1)
-        fraction = sql.lpad((micros % 1000).cast("string"), 3, "0")
-        milliseconds = sql.call_function("div", micros, sql.lit(1000)).cast("string")
-        return sql.when(micros >= 0, bind(sql.concat(milliseconds, sql.lit("."), fraction, nanos), _number))
-
-    as_time = bind(sql.unix_micros(instant(text, time_format)), of_time)
-    as_number = sql.when(text.rlike(_NUMBER), _number(text))
-    return sql.coalesce(as_time, as_number) if time_format else sql.coalesce(as_number, as_time)
-
-
-def instant(text: Column, time_format: str | None) -> Column:
-    """With no zone it is UTC. A bare number is milliseconds, unless it is small enough to be seconds."""
-    unit = EPOCH_UNITS.get(time_format or "")
-    is_epoch = text.rlike(r"^-?\d{1,18}(?:\.\d{1,9})?\z" if unit else r"^\d{12,15}\z")
-    micros = sql.when(is_epoch, text.cast("decimal(27, 9)") * (unit or 1000))
-    readings = [from_micros(micros), sql.when(text.rlike(ISO_TIME), text.try_cast("timestamp"))]
-    if time_format and not unit:
-        readings.insert(0, sql.try_to_timestamp(text, sql.lit(_spark_pattern(time_format))))
-    return sql.coalesce(*readings)
+    as_number = _number(only(matches(texts, r"^\d{1,99}(?:\.\d+)?$"), texts))
+    if not time_format and as_number.null_count == texts.null_count:
+        return as_number
+    micros = instants.read(texts, time_format)
+    digits = pc.ascii_lpad(only(as_mask(pc.greater_equal(micros, 0)), micros).cast(pa.string()), 4, "0")
+    nanos = pc.extract_regex(texts, r":\d\d\.\d{6}(?P<digits>\d+)").flatten()[0].fill_null("")
+    milliseconds, rest = pc.utf8_slice_codeunits(digits, 0, -3), pc.utf8_slice_codeunits(digits, -3)
+    as_time = _number(concat(milliseconds, ".", rest, nanos))
+    return pc.coalesce(as_time, as_number) if time_format else pc.coalesce(as_number, as_time)
 
 
-def from_micros(micros: Column) -> Column:
-    """Null outside the years 1 to 9999."""
-    in_range = micros.between(-62_135_596_800_000_000, _LAST_MICROSECOND)
-    return sql.when(in_range, sql.timestamp_micros(micros.cast("bigint")))
-
-
-def _spark_pattern(time_format: str) -> str:
-    parts = filter(None, re.split("(%.)", time_format))
-    return "".join(TIME_DIRECTIVES.get(part) or "'" + part.replace("'", "''") + "'" for part in parts)
+def _number(texts: pa.Array) -> pa.Array:
+    fraction = pc.ascii_ltrim(texts, "0123456789")
+    whole = pc.list_element(pc.split_pattern(texts, ".", max_splits=1), 0)
+    return concat(counters(whole), pc.ascii_rtrim(pc.ascii_rtrim(fraction, "0"), "."))

@@ -1,20 +1,17 @@
 """Every value in a run of events, with its row, its field and its kind. Nothing here loops over events."""
 
-import io
 from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from pyarrow import json as arrow_json
 
 from tidegate.model.mappings import Kind
+from tidegate.pipeline.strings import Indexes, Mask, as_mask, between, bytes_of, fits_64_bits, unescaped
 from tidegate.pipeline.wire import FIELD, VALUE, unspelled
 
-Indexes = NDArray[np.intp]
 Kinds = NDArray[np.uint16]
-Mask = NDArray[np.bool_]
 NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _TAGS = {
     Kind.DECIMAL: rf'^\{{"\$numberDecimal":"(?P<text>{NUMBER})"\}}$',
@@ -27,17 +24,6 @@ for _bytes, _kind in ((b'"', Kind.STRING), (b"{[", Kind.NESTED), (b"tf", Kind.BO
     _BY_FIRST_BYTE[list(_bytes)] = _kind
 
 
-def as_mask(flags: pa.Array) -> Mask:
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
-
-
-def bytes_of(strings: pa.Array) -> tuple[NDArray[np.uint8], NDArray[np.int32]]:
-    """All of their bytes, and where each starts."""
-    _, offsets, data = strings.buffers()
-    starts = np.frombuffer(offsets, np.int32, len(strings) + 1, 4 * strings.offset)
-    return np.frombuffer(data or b"", np.uint8)[starts[0] : starts[-1]], starts - starts[0]
-
-
 def survives_a_double(numbers: pa.Array) -> Mask:
     """Whether the double's shortest form has the same digits."""
 
@@ -45,12 +31,6 @@ def survives_a_double(numbers: pa.Array) -> Mask:
         return pc.ascii_trim(pc.replace_substring_regex(texts, r"[eE].*|[-.]", ""), "0")
 
     return as_mask(pc.equal(digits(numbers), digits(numbers.cast(pa.float64()).cast(pa.string()))))
-
-
-def fits_64_bits(integers: pa.Array) -> Mask:
-    digits = pc.ascii_lpad(pc.ascii_ltrim(integers, "-"), 19, "0")
-    largest = pc.if_else(pc.starts_with(integers, "-"), str(2**63), str(2**63 - 1))
-    return as_mask(pc.and_(pc.equal(pc.binary_length(digits), 19), pc.less_equal(digits, largest)))
 
 
 class Cells:
@@ -66,7 +46,7 @@ class Cells:
         bounds[0:-1:4], bounds[1::4], bounds[2::4] = names_at, values_at - 1, values_at + quoted
         bounds[3:-2:4] = names_at[1:] - 1
         bounds[3::4] -= quoted
-        self._pieces = pa.StringArray.from_buffers(len(bounds) - 1, pa.py_buffer(bounds), pa.py_buffer(data))
+        self._pieces = between(data, bounds)
         self._text_at = np.arange(2, len(bounds) - 1, 4)
         self._extras: list[pa.Array] = []
 
@@ -136,13 +116,7 @@ class Cells:
 
     def _unescape(self, cells: Indexes) -> None:
         if cells.size:
-            lines, _ = bytes_of(pc.binary_join_element_wise('{"v":"', self._written(cells), '"}\n', ""))
-            parsed = arrow_json.read_json(
-                io.BytesIO(lines.tobytes()),
-                arrow_json.ReadOptions(use_threads=False, block_size=len(lines) + 1),
-                arrow_json.ParseOptions(explicit_schema=pa.schema({"v": pa.string()})),
-            )
-            self._read_as(cells, parsed["v"].combine_chunks())
+            self._read_as(cells, unescaped(self._written(cells)))
 
     def _read_as(self, cells: Indexes, texts: pa.Array) -> None:
         self._text_at[cells] = len(self._pieces) + sum(map(len, self._extras)) + np.arange(len(cells))

@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from tidegate.destinations.base import ARROW_TYPES
 from tidegate.model.balance import MAPPING
 from tidegate.model.mappings import MOST_COLUMNS, Column, TableMapping
-from tidegate.pipeline.mapping import times
-from tidegate.pipeline.mapping.cells import Cells, Indexes, as_mask
+from tidegate.pipeline.ingestion.instants import AMBIGUOUS
+from tidegate.pipeline.mapping.cells import Cells
 from tidegate.pipeline.mapping.values import convert
+from tidegate.pipeline.strings import Indexes, as_mask
 from tidegate.pipeline.wire import parked
 
 
@@ -78,7 +79,7 @@ def _spread(values: pa.Array, rows: Indexes, count: int) -> pa.Array:
 
 
 def _mismatches(column: Column, rows: Indexes, texts: pa.Array) -> list[tuple[Indexes, str]]:
-    unclear = as_mask(pc.match_substring_regex(texts, times.AMBIGUOUS))
+    unclear = as_mask(pc.match_substring_regex(texts, AMBIGUOUS))
     unclear &= column.type in ("timestamp", "date") and column.format is None
     ambiguous = f"{column.field} could be read in two ways. Give its column a format."
     return [

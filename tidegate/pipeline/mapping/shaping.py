@@ -1,48 +1,59 @@
-"""The JVM's part of the mapping: flattening, and setting a partial update's paths apart."""
+"""What comes before a table is looked at: flattening, and setting a partial update's paths apart."""
 
 import re
+from dataclasses import replace
 
-from pyspark.sql import Column
-from pyspark.sql import functions as sql
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from tidegate import exact_json
 from tidegate.destinations.merging import FROM, UNSET
-from tidegate.model.pipelines import Pipeline
-from tidegate.pipeline import fields
-from tidegate.pipeline.steps import Step, setting
-from tidegate.pipeline.wire import FIELD, VALUE
+from tidegate.pipeline.ingestion.members import Members, as_object, entry
+from tidegate.pipeline.strings import Mask, among, as_mask, concat, is_tagged, matches, nulls, only, put
 
 FLATTENED_LEVELS = 8
+_UNSET = exact_json.dumps(UNSET)
 
 
-def shaping(pipeline: Pipeline) -> list[Step]:
-    own, is_patch = sql.col("fields"), sql.col("operation") == "patch"
-    steps = [setting(fields=_flattened(own, is_patch))] if pipeline.flatten else []
-    if pipeline.format == "json":
-        return [*steps, setting(patch=sql.lit(None).cast("string"))]
-    columns = sql.when(is_patch & sql.col("by_path"), _by_column(own, pipeline.flatten)).otherwise(own)
-    return [*steps, setting(patch=sql.when(is_patch, fields.as_object(own)), fields=columns)]
+def shaped(events: pa.RecordBatch, *, flatten: bool) -> pa.RecordBatch:
+    """With `fields` as columns take them, and with `patch` in the place of `by_path`."""
+    fields, is_patch = events["fields"], among(events["operation"], "patch")
+    if flatten:
+        fields = _flattened(Members.unpack(fields), is_patch, FLATTENED_LEVELS)
+    patch = as_object(only(is_patch, fields)) if is_patch.any() else nulls(len(events))
+    if (by_path := is_patch & as_mask(events["by_path"])).any():
+        fields = put(fields, by_path, _by_column(Members.unpack(fields.filter(by_path)), flatten))
+    return (
+        events.drop_columns(["fields", "by_path"])
+        .append_column("fields", fields)
+        .append_column("patch", patch)
+    )
 
 
-def _flattened(own: Column, is_patch: Column) -> Column:
-    def opened(name: Column, token: Column) -> Column:
-        inner = sql.replace(
-            fields.split(token), sql.lit(FIELD), sql.concat(sql.lit(FIELD), name, sql.lit("."))
-        )
-        # An object that a patch replaces must lose the fields that it no longer has.
-        cleared = sql.when(is_patch, fields.entry(name, sql.lit("null"))).otherwise("")
-        is_object = token.rlike(r'^\{\s*"') & ~fields.is_tagged(token) & (token != exact_json.dumps(UNSET))
-        return sql.when(is_object, sql.concat(cleared, inner)).otherwise(fields.entry(name, token))
-
-    def one_level(so_far: Column, _: Column) -> Column:
-        return sql.when(so_far.contains(VALUE + "{"), fields.each_field(so_far, opened)).otherwise(so_far)
-
-    return sql.aggregate(sql.sequence(sql.lit(1), sql.lit(FLATTENED_LEVELS)), own, one_level)
+def _flattened(row: Members, is_patch: Mask, levels: int) -> pa.Array:
+    objects = matches(row.tokens, r'^\{\s*"') & ~is_tagged(row.tokens) & ~among(row.tokens, _UNSET)
+    if not (levels and objects.any()):
+        return row.fields()
+    names, of_patch = row.names.filter(objects).dictionary_decode(), is_patch[row.rows[objects]]
+    inner = Members.of(row.tokens.filter(objects))
+    inner = replace(
+        inner, names=concat(names.take(inner.rows), ".", inner.names.dictionary_decode()).dictionary_encode()
+    )
+    # An object that a patch replaces must lose the fields that it no longer has.
+    cleared = pc.if_else(of_patch, entry(names, "null"), "")
+    return row.joined(put(row.entries(), objects, concat(cleared, _flattened(inner, of_patch, levels - 1))))
 
 
-def _by_column(own: Column, flatten: bool) -> Column:
+def _by_column(row: Members, flatten: bool) -> pa.Array:
     """A path into a JSON column stands for that column, so that the table has it. `patch` says the rest."""
-    inward = rf"\.(?:{re.escape(FROM)})?\d+(?=[.{VALUE}])" if flatten else r"\."
-    rooted = sql.regexp_replace(own, rf"{FIELD}([^{VALUE}]*?){inward}[^{FIELD}]*+", f"{FIELD}$1{VALUE}{{}}")
-    cleared = sql.replace(rooted, sql.lit(VALUE + exact_json.dumps(UNSET)), sql.lit(f"{VALUE}null"))
-    return sql.array_join(sql.array_distinct(sql.split(cleared, FIELD)), FIELD)
+    inward = rf"(?s)\.(?:{re.escape(FROM)})?\d+(?:\..*)?$" if flatten else r"(?s)\..*"
+    names = row.names.dictionary_decode()
+    tokens = pc.if_else(
+        matches(names, inward), "{}", pc.if_else(among(row.tokens, _UNSET), "null", row.tokens)
+    )
+    entries = entry(pc.replace_substring_regex(names, inward, ""), tokens)
+    codes = entries.dictionary_encode().indices.to_numpy()
+    first = np.zeros(len(entries), bool)
+    first[np.unique(row.rows * len(entries) + codes, return_index=True)[1]] = True
+    return row.joined(only(first, entries))

@@ -10,10 +10,9 @@ from tidegate import duck
 from tidegate.destinations.base import ARROW_TYPES
 from tidegate.model.mappings import Column, Kind
 from tidegate.model.pipelines import EPOCH_UNITS
-from tidegate.pipeline.mapping.cells import Kinds, Mask, as_mask
+from tidegate.pipeline.mapping.cells import Kinds
+from tidegate.pipeline.strings import Mask, as_mask
 
-AMBIGUOUS = r"^(\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b|\d{1,11}$)"
-"""A day and a month that could be swapped, or a number that could be seconds."""
 # Digits past the sixth would be cut, so they must be zeros.
 _ISO = r"^\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?(Z| ?[+-]\d\d(:?\d\d)?)?)?$"
 _FIRST, _LAST = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years 1 to 9999

@@ -15,8 +15,8 @@ from pyspark.sql.types import DataType, DateType, DecimalType, TimestampType
 
 from tidegate.errors import InputError
 from tidegate.model.balance import TRANSFORMATION
-from tidegate.pipeline import fields
-from tidegate.pipeline.steps import Step, judging, setting
+from tidegate.pipeline.transformation import fields
+from tidegate.pipeline.transformation.steps import Step, judging, setting
 from tidegate.pipeline.wire import DEFERRED, FIELD, VALUE, Verdict, parked, spelled
 from tidegate.spark.jvm import column_references, null_on_exception
 

@@ -19,14 +19,14 @@ from tidegate.errors import InputError
 from tidegate.model.balance import DROPPED, TRANSFORMATION
 from tidegate.model.change import Change
 from tidegate.model.text import well_formed
-from tidegate.pipeline.steps import Step
 from tidegate.pipeline.transformation.bodies import from_fields, to_fields
-from tidegate.pipeline.wire import RECORD_COLUMNS, Verdict, parked
+from tidegate.pipeline.transformation.steps import Step
+from tidegate.pipeline.wire import EVENT_COLUMNS, Verdict, parked
 
 Function = Callable[[Change], Mapping[str, Any] | None]
 _OURS = ("tidegate", "coordinator", "metrics", "scalers")  # the config may lie in a checkout
 _DESCRIBING = [each.name for each in fields_of(Change) if each.name != "body"]
-_CARRIED = list(dict.fromkeys((*RECORD_COLUMNS, *_DESCRIBING, "by_path", "fields", "verdict")))
+_CARRIED = list(EVENT_COLUMNS)
 
 
 def calling(name: str, folder: Path, chosen: Column, rule: str) -> Step:

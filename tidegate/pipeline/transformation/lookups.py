@@ -6,9 +6,9 @@ from pyspark.sql import functions as sql
 
 from tidegate.model.balance import TRANSFORMATION
 from tidegate.model.pipelines import Lookup
-from tidegate.pipeline import fields
-from tidegate.pipeline.steps import Step, judging, setting
+from tidegate.pipeline.transformation import fields
 from tidegate.pipeline.transformation.reference import read_reference
+from tidegate.pipeline.transformation.steps import Step, judging, setting
 from tidegate.pipeline.wire import marker, parked
 
 

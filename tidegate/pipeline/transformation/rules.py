@@ -8,11 +8,11 @@ from pyspark.sql import functions as sql
 
 from tidegate.model.balance import DROPPED, TRANSFORMATION
 from tidegate.model.pipelines import Transformation
-from tidegate.pipeline import fields
-from tidegate.pipeline.steps import Step, judging, setting
+from tidegate.pipeline.transformation import fields
 from tidegate.pipeline.transformation.expressions import Expression, shapes_in
 from tidegate.pipeline.transformation.functions import calling
 from tidegate.pipeline.transformation.lookups import joining
+from tidegate.pipeline.transformation.steps import Step, judging, setting
 from tidegate.pipeline.wire import FIELD, Verdict, parked, spelled
 
 

@@ -1,48 +1,23 @@
-"""Spark expressions that make, read and edit `fields`. `wire` says what that column is.
+"""Spark expressions that read and edit `fields`. `wire` says what that column is.
 
-Spark's own JSON parsers are not used for this, as they round numbers, stop at the closing brace and
-cannot tell "7" from 7. A token, here, is one JSON value's text.
+Spark's own JSON parsers are not used for this, as they round numbers and cannot tell "7" from 7.
+A token, here, is one JSON value's text.
 """
 
 import re
-import uuid
 from collections.abc import Callable
 from functools import reduce
 
 from pyspark.sql import Column
 from pyspark.sql import functions as sql
 
+from tidegate.pipeline.ingestion.syntax import DEEPEST
 from tidegate.pipeline.wire import FIELD, VALUE, marker, spelled
 
-DEEPEST = 64
-_QUICK_DEPTH = 3
-_MARK = uuid.uuid4().hex  # text that no event holds
-_SPACE = r"[ \t\r\n]*"
-# Spelled out and greedy, Java matches this from a bit table. A range or a negation takes three times as long.
-# Each stands as itself where it can, because for every row Spark compares the whole pattern with the last.
-_PLAIN = (chr(code) for code in range(0x20, 0x80) if chr(code) not in '"\\')
-_ASCII = "(?>[" + "".join(f"\\{each}" if each in "[]^-&" else each for each in _PLAIN) + "]*)"
-_BEYOND_ASCII = r"[^\x00-\x7f]++"
-_PAIR = r"\\u[dD][89abAB]\p{XDigit}{2}\\u[dD][c-fC-F]\p{XDigit}{2}"
-_ESCAPE = rf'\\["\\/bfnrt]|\\u(?![dD][89a-fA-F])\p{{XDigit}}{{4}}|{_PAIR}'
-_STRING = rf'"{_ASCII}(?:"|(?:(?:{_ESCAPE}|{_BEYOND_ASCII}){_ASCII})++")'
-_NAME = rf"{_ASCII}(?:{_BEYOND_ASCII}{_ASCII})*+"
-_NOT_A_STRING = r"-?+(?:0|[1-9]\d*+)(?:\.\d++)?+(?:[eE][+-]?\d++)?+|true|false|null"
-_SCALAR = f"{_STRING}|{_NOT_A_STRING}"
 _ANY_STRING = r'"(?:[^"\\]++|\\.)*+"'
-_NO_LONE_SURROGATE = rf"^(?:[^\\]++|{_PAIR}|\\(?!u[dD][89a-fA-F]).)*+\z"
 _END = FIELD + VALUE
 # Values whose type JSON cannot say, written as in MongoDB's Extended JSON.
 _TAGGED = r'^\{"\$(?:date|numberDecimal)":("[^"\\]*+"|-?\d++)\}\z'
-
-
-def _strict_value(depth: int) -> str:
-    if not depth:
-        return _SCALAR
-    inner = f"(?>{_strict_value(depth - 1)}){_SPACE}"
-    members = rf"(?:{_STRING}{_SPACE}:{_SPACE}{inner}(?:,{_SPACE}(?!\}})|(?=\}})))*+"
-    items = rf"(?:{inner}(?:,{_SPACE}(?!\])|(?=\])))*+"
-    return rf"{_SCALAR}|\{{{_SPACE}{members}\}}|\[{_SPACE}{items}\]"
 
 
 def _brackets(depth: int) -> str:
@@ -51,14 +26,6 @@ def _brackets(depth: int) -> str:
 
 
 # Each match is one member, and the last is the closing brace, which leaves _END.
-_CHECKED_MEMBER = (
-    rf'\G(?:(?:,(?<!^,)|^{_SPACE}\{{){_SPACE}"({_NAME})"{_SPACE}:{_SPACE}((?>{_strict_value(_QUICK_DEPTH)}))'
-    rf"|(?!^){_SPACE}\}}{_SPACE}\z)"
-)
-# Compact, with no nesting and no escapes. As no string starts with a colon or ends with a comma, every
-# `,"` and `":` in it lies between members.
-_BARE_STRING = rf'"(?!:){_ASCII}(?<!,)"'
-_FLAT = rf"\A\{{(?:{_BARE_STRING}:(?>{_BARE_STRING}|{_NOT_A_STRING})(?:,(?!\}})|(?=\}})))++\}}\z"
 _MEMBER = (
     rf'\G\s*+(?:[,{{]\s*+"((?:[^"\\]++|\\.)*+)"\s*+:\s*+({_ANY_STRING}|{_brackets(DEEPEST)}|[-+.\w]++)'
     r"|\{?\s*+\}\s*+\z)"
@@ -68,40 +35,6 @@ _MEMBER = (
 def bind(value: Column, body: Callable[[Column], Column]) -> Column:
     """`body(value)`, with the value worked out once however often the body uses it."""
     return sql.transform(sql.array(value), lambda each: body(each))[0]
-
-
-def _members(text: Column, pattern: str) -> Column:
-    """Null unless the pattern took up all of the text."""
-    found = sql.regexp_replace(text, pattern, f"{FIELD}$1{VALUE}$2")
-
-    def complete(own: Column) -> Column:
-        trimmed = sql.substring(own.cast("binary"), 1, sql.octet_length(own) - len(_END))  # quicker as bytes
-        return sql.when(own.endswith(_END), trimmed.cast("string"))
-
-    return bind(found, complete)
-
-
-def parse_flat(data: Column) -> Column:
-    """What `parse` gives, at half its cost, for the bytes of the simplest events. Null for any other."""
-    inside = sql.substring(data, 2, sql.octet_length(data) - 2)
-    members = sql.replace(sql.concat(sql.lit(b","), inside).cast("string"), sql.lit(',"'), sql.lit(FIELD))
-    return sql.when(data.cast("string").rlike(_FLAT), sql.replace(members, sql.lit('":'), sql.lit(VALUE)))
-
-
-def parse(text: Column) -> Column:
-    """Null unless the text is exactly one JSON object. Most events are checked and split in one pass."""
-    quick = sql.when(~text.endswith(VALUE), _members(text, _CHECKED_MEMBER))
-    return sql.coalesce(quick, sql.when(is_one_object(text) & is_unicode(text), split(text)))
-
-
-def is_one_object(text: Column) -> Column:
-    """Spark's parser stops at the closing brace. In an array that must end in our mark, it reads on."""
-    wrapped = sql.try_parse_json(sql.concat(sql.lit("["), text, sql.lit(f',"{_MARK}"]')))
-    return text.rlike(r"^\s*\{") & sql.try_variant_get(wrapped, "$[1]", "string").eqNullSafe(_MARK)
-
-
-def is_unicode(text: Column) -> Column:
-    return ~text.contains("\\u") | text.rlike(_NO_LONE_SURROGATE)
 
 
 def split(token: Column) -> Column:
@@ -115,7 +48,14 @@ def split(token: Column) -> Column:
         escaped = found.contains("\\") & found.rlike(rf"{FIELD}[^\\{VALUE}]*+\\")
         return sql.when(escaped, each_field(found, respelled)).otherwise(found)
 
-    return bind(_members(token, _MEMBER), with_plain_names)
+    def complete(found: Column) -> Column:
+        """Null unless the pattern took up all of the text."""
+        trimmed = sql.substring(
+            found.cast("binary"), 1, sql.octet_length(found) - len(_END)
+        )  # quicker as bytes
+        return sql.when(found.endswith(_END), trimmed.cast("string"))
+
+    return bind(bind(sql.regexp_replace(token, _MEMBER, f"{FIELD}$1{VALUE}$2"), complete), with_plain_names)
 
 
 def as_object(fields: Column) -> Column:
@@ -164,14 +104,6 @@ def token_at(fields: Column, path: str) -> Column:
         return bind(split(token(fields, outer)), lambda own: token_at(own, rest))
 
     return sql.coalesce(token(fields, path), *(inside(*fork) for fork in _forks(path)))
-
-
-def text_at(fields: Column, path: str) -> Column:
-    """`text(token_at(...))`, with a short cut for a plain string or an integer at the top."""
-    plain = rf'{re.escape(marker(path))}"?+((?<="){_ASCII}(?="{FIELD}|"\z)|(?<!")\d++(?={FIELD}|\z))'
-    return sql.coalesce(
-        sql.nullif(sql.regexp_extract(fields, plain, 1), sql.lit("")), text(token_at(fields, path))
-    )
 
 
 def without(fields: Column, *names: str) -> Column:

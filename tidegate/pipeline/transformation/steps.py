@@ -1,4 +1,4 @@
-"""A stage is a list of steps. Every event goes through every step, and none is ever filtered out."""
+"""The stage is a list of steps. Every event goes through every step, and none is ever filtered out."""
 
 from collections.abc import Callable, Iterable
 

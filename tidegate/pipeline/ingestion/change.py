@@ -1,0 +1,37 @@
+"""What a format makes of a column of events."""
+
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tidegate.model.balance import DROPPED, INGESTION
+from tidegate.pipeline.strings import NULL, Mask
+from tidegate.pipeline.wire import Verdict, parked
+
+Fault = tuple[Mask, str]
+"""Events, and the verdict that they get unless they have one."""
+TOMBSTONE = str(Verdict(DROPPED, INGESTION, detail="tombstone"))
+NO_DATA = str(Verdict(DROPPED, INGESTION, detail="not a change of data"))
+NOT_ONE_ROW = parked(INGESTION, "unsupported_operation", "It is not about one row.")
+
+
+class Changes(NamedTuple):
+    fields: pa.Array
+    operation: pa.Array
+    by_path: Mask
+    """Where dotted names are paths into the row."""
+    id: pa.Array
+    name: pa.Array
+    version: pa.Array
+    time: pa.Array
+    faults: list[Fault]
+
+
+def operations(deletes: Mask, patches: Mask) -> pa.Array:
+    return pc.if_else(deletes, "delete", pc.if_else(patches, "patch", "upsert"))
+
+
+def verdicts(faults: list[Fault], count: int) -> pa.Array:
+    given = [pc.if_else(events, verdict, NULL) for events, verdict in faults if events.any()]
+    return pc.coalesce(*given) if given else pa.nulls(count, pa.string())
