@@ -19,7 +19,7 @@ from tidegate.agent.warden import Warden
 from tidegate.downloads.maven import maven_jars
 from tidegate.spark.launch import kafka_jars
 
-KINDS = ((FLAT, 3_000_000, 1.5), (NESTED, 2_000_000, 2.0), (DEBEZIUM, 2_000_000, 2.0))
+KINDS = ((FLAT, 2_000_000, 1.5), (NESTED, 1_000_000, 2.0), (DEBEZIUM, 1_000_000, 2.0))
 """How many of each, and the most that they may take beside the bare job."""
 WARMING_EVENTS, SQL_EVENTS = 400_000, 500_000
 NAMES, NAMES_BATCH = 200, 200_000

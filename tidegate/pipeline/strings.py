@@ -25,7 +25,8 @@ _TAGGED = r'^\{"\$(?:date|numberDecimal)":("[^"\\]*"|-?\d+)\}$'
 
 
 def as_mask(flags: pa.Array) -> Mask:
-    return np.asarray(flags.fill_null(False).to_numpy(zero_copy_only=False), bool)
+    filled = flags.fill_null(False) if flags.null_count else flags
+    return np.asarray(filled.to_numpy(zero_copy_only=False), bool)
 
 
 def matches(strings: pa.Array, pattern: str) -> Mask:
@@ -39,7 +40,8 @@ def starts_with(strings: pa.Array, start: str) -> Mask:
 
 
 def among(strings: pa.Array, *values: str) -> Mask:
-    return as_mask(pc.is_in(strings, pa.array(values, pa.string())))
+    """For a few values, comparing is quicker than hashing."""
+    return np.asarray(np.logical_or.reduce([as_mask(pc.equal(strings, value)) for value in values]))
 
 
 def is_null(values: pa.Array) -> Mask:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pyspark.sql import DataFrame, SparkSession
 
 from tidegate.kafka.access import KafkaAccess
+from tidegate.model import carrier
 from tidegate.spark.jvm import frame_of, java_class, scala_seq
 
 POLL_TIMEOUT_MS = 120_000
@@ -22,6 +23,9 @@ CONSUMER = {
     "max.poll.records": "5000",
     "receive.buffer.bytes": "-1",  # the kernel sizes it, where Kafka would fix it at 64 kB
 }
+# Of the headers only ours is kept. Spark takes five times as long to make Arrow of a nested column.
+_CARRIED = f"get(headers.value, int(array_position(headers.key, '{carrier.HEADER}')) - 1) AS carried"
+_COLUMNS = ("topic", "partition", "offset", "timestamp", "key", "value", _CARRIED)
 _SOURCE = "org.apache.spark.sql.kafka010"
 _COALESCER = "org.apache.spark.sql.execution.datasources.v2.GroupedPartitionCoalescer"
 
@@ -64,7 +68,7 @@ class KafkaSource:
         )
         grouping = java_class(spark, _COALESCER)(scala_seq(spark, groups))
         grouped = records.coalesce(len(tasks), False, self._option.apply(grouping), None)
-        return frame_of(spark, grouped.map(self._to_row, self._any), self._schema)
+        return frame_of(spark, grouped.map(self._to_row, self._any), self._schema).selectExpr(*_COLUMNS)
 
     def _range(self, part: OffsetRange, place: Any) -> Any:
         partition = java_class(self._spark, "org.apache.kafka.common.TopicPartition")(

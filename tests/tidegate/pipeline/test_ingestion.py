@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support.events import ID_CASES, change
-from tidegate.model.carrier import HEADER, Carried
+from tidegate.model.carrier import Carried
 from tidegate.model.pipelines import Pipeline
 from tidegate.pipeline.arrow import as_records
 from tidegate.pipeline.ingestion.kafka import from_kafka
@@ -367,16 +367,10 @@ def test_a_mongodb_update_with_no_full_document_changes_and_removes_its_fields(d
 
 
 def test_an_event_that_an_audit_sent_again_keeps_its_first_position():
-    headers = [
-        None,
-        [("other", b"1"), Carried(3, 5, 7 * 10**6, 2, "loaded").header()],
-        [Carried(0, 0, 0, 4).header()],
-        [(HEADER, b"1:junk\xff")],
-        [(HEADER, None)],
-    ]
-    header = pa.list_(pa.struct({"key": pa.string(), "value": pa.binary()}))
+    headers = [None, Carried(3, 5, 7 * 10**6, 2, "loaded").header()[1], Carried(0, 0, 0, 4).header()[1]]
+    headers += [b"1:junk\xff", b""]
     given = as_records(5, topic="acme.a", partition=1, offset=90, timestamp=100 * 10**6).to_batches()[0]
-    found = from_kafka(given.append_column("headers", pa.array(headers, header)), TEMPLATE).to_pylist()
+    found = from_kafka(given.append_column("carried", pa.array(headers)), TEMPLATE).to_pylist()
     rows = [
         (row["partition"], row["offset"], row["timestamp"].timestamp(), row["attempt"], row["previous"])
         for row in found

@@ -6,6 +6,7 @@ import json
 from collections import Counter
 from contextlib import closing
 
+import pyarrow.dataset
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
@@ -15,6 +16,7 @@ from tests.support.processes import descendants, gone
 from tests.support.site import codes
 from tests.support.waiting import wait_for
 from tidegate.installation import Installation
+from tidegate.model.carrier import Carried
 from tidegate.stores.database import Database
 from tidegate.stores.ledger import Ledger, Owner
 
@@ -55,6 +57,10 @@ def test_executors_follow_the_plan_while_every_event_is_written_once(
     acme = site.create_topic("acme")
     sent = send(site, acme, "first", 100)
     site.producer.send(acme, b'{"id": "broken"} \xff', key=b"bad-one", partition=0)
+    sent_again = [("other", b"1"), Carried(3, 5000, 7 * 10**6, 2).header()]
+    site.producer.send(acme, b'{"id": "again"}', headers=sent_again, partition=0)
+    site.producer.send(acme, b'{"id": "plain"}', headers=sent_again[:1], partition=0)
+    sent.update(["again", "plain"])
     site.producer.send(acme, None, key=b"tombstone", partition=0).get(timeout=30)
     daemon = site.start_daemon("--agent", "--node", "n1")
     plan = site.wait_for_plan(lambda plan: plan.lag == 0 and "parked" in codes(plan.alerts), SLOW)
@@ -82,6 +88,8 @@ def test_executors_follow_the_plan_while_every_event_is_written_once(
         "007",
         "n1",
     )
+    positions = pyarrow.dataset.dataset(site.folder / "rows").to_table(columns=["tg_id", "tg_position"])
+    assert {"tg_id": "again", "tg_position": f"{acme}:3:5000"} in positions.to_pylist()
     assert site.json("trace", "tombstone")["traces"][0]["outcome"] == "dropped"
     assert site.json("trace", "bad-one", status=3)["traces"][0]["error_type"] == "invalid_utf8"
     (parked_file,) = (site.home / "parked").rglob("*.jsonl.gz")

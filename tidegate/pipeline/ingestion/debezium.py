@@ -39,9 +39,9 @@ def changes(event: Members, keys: pa.Array) -> Changes:
     op, source = envelope.text("op"), Members.of(envelope["source"])
     deletes, updates = among(op, "d"), among(op, "u")
     image = pc.if_else(deletes, envelope["before"], envelope["after"])
-    row = Members.of(image)
-    unchanged = among(row.tokens, *_UNCHANGED_TOAST)
-    row, unreadable = typed(row.with_tokens(only(~unchanged, row.tokens)), event["schema"])
+    whole = Members.of(image)
+    unchanged = among(whole.tokens, *_UNCHANGED_TOAST)
+    row, unreadable = typed(whole.without(unchanged), event["schema"])
     fields = row.fields()
 
     if (documents := starts_with(image, '"')).any():
@@ -63,7 +63,7 @@ def changes(event: Members, keys: pa.Array) -> Changes:
     milliseconds = integer(source["ts_ms"])
     return Changes(
         fields=fields,
-        operation=operations(deletes, by_path | row.any(unchanged)),
+        operation=operations(deletes, by_path | whole.any(unchanged)),
         by_path=by_path,
         id=own_id,
         name=pc.coalesce(source.text("table"), source.text("collection")),

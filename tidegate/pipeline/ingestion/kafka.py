@@ -1,8 +1,7 @@
-"""Kafka's records, as Spark's source gives them, with `wire.RECORD_COLUMNS`."""
+"""Kafka's records, as `KafkaSource` gives them, with `wire.RECORD_COLUMNS`."""
 
 from collections.abc import Iterable
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -10,7 +9,7 @@ from tidegate.model import carrier
 from tidegate.model.pipelines import DEFAULT_TENANT
 from tidegate.model.topics import destination_of, tenant_of
 from tidegate.pipeline.arrow import MOMENT, RECORDS
-from tidegate.pipeline.strings import among, is_null, only, utf8
+from tidegate.pipeline.strings import among, nulls, only, utf8
 
 
 def tenants_of(topics: Iterable[str], template: str) -> list[str]:
@@ -21,7 +20,7 @@ def from_kafka(records: pa.RecordBatch, template: str) -> pa.RecordBatch:
     encoded = records["topic"].dictionary_encode()
     topics = encoded.dictionary.to_pylist()
     names = [destination_of(topic, template) or topic for topic in topics]
-    partition, offset, micros, attempt, previous = _carried(records["headers"])
+    partition, offset, micros, attempt, previous = _carried(records["carried"])
     columns = {
         **{name: records[name] for name in ("topic", "key", "value")},
         "partition": pc.coalesce(partition.cast(pa.int32()), records["partition"]),
@@ -37,9 +36,7 @@ def from_kafka(records: pa.RecordBatch, template: str) -> pa.RecordBatch:
 
 def _carried(headers: pa.Array) -> list[pa.Array]:
     """The parts of the header on an event that an audit has sent again. They are null for any other."""
-    names, values = headers.flatten().flatten()
-    ours = np.flatnonzero(among(names, carrier.HEADER))[::-1]  # so that the first of several counts
-    places = np.full(len(headers), -1)
-    places[pc.list_parent_indices(headers).to_numpy()[ours]] = ours
-    found = pc.extract_regex(utf8(values.take(pa.array(places, mask=places < 0))), f"^{carrier.PATTERN}$")
-    return [only(~is_null(part) & ~among(part, ""), part) for part in found.flatten()]
+    if headers.null_count == len(headers):
+        return [nulls(len(headers))] * len(carrier.Carried._fields)
+    found = pc.extract_regex(utf8(headers), f"^{carrier.PATTERN}$")
+    return [only(~among(part, ""), part) for part in found.flatten()]

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tidegate.pipeline import strings
-from tidegate.pipeline.ingestion.syntax import Marks, check, marks_of
+from tidegate.pipeline.ingestion.syntax import Marks, Spans, check, marks_of
 from tidegate.pipeline.strings import Indexes, Mask, as_mask, concat, only
 from tidegate.pipeline.wire import FIELD, VALUE, spelled, unspelled
 
@@ -20,7 +20,11 @@ class Items:
 
     present: Mask
     starts: Indexes
-    tokens: pa.Array
+    spans: Spans
+
+    @cached_property
+    def tokens(self) -> pa.Array:
+        return self.spans.texts()
 
     @cached_property
     def rows(self) -> Indexes:
@@ -43,8 +47,8 @@ def elements(tokens: pa.Array) -> Items:
     marks = marks_of(tokens, present).outermost()
     before = np.flatnonzero(marks.kinds != ord("]"))
     found = marks.following(before)
-    filled = ~strings.among(found, "")
-    return Items(present, np.searchsorted(before[filled], marks.row_starts), found.filter(filled))
+    filled = ~strings.among(found.texts(), "")
+    return Items(present, np.searchsorted(before[filled], marks.row_starts), found.among(filled))
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Members(Items):
     def at_marks(cls, marks: Marks, present: Mask) -> "Members":
         marks = marks.outermost()
         colons = np.flatnonzero(marks.kinds == ord(":"))
-        written = marks.following(colons - 1).dictionary_encode()
+        written = marks.following(colons - 1).texts().dictionary_encode()
         distinct = pc.utf8_slice_codeunits(written.dictionary, 1, -1)
         if (odd := as_mask(pc.match_substring(distinct, "\\"))).any():
             plain = [spelled(unspelled(name)) for name in distinct.filter(odd).to_pylist()]
@@ -88,8 +92,11 @@ class Members(Items):
         indices = self.names.indices.to_numpy()
         found = np.flatnonzero(indices == codes[0] if len(codes) == 1 else np.isin(indices, codes))
         places = np.full(len(self.present), -1)
-        places[self.rows[found]] = found
-        return self.tokens.take(pa.array(places, mask=places < 0))
+        places[self.rows[found]] = np.arange(len(found))
+        tokens = self.spans.among(found).texts()
+        if len(found) == len(places) and places.min() == 0:
+            return tokens
+        return tokens.take(pa.array(places, mask=places < 0))
 
     def at(self, path: str) -> pa.Array:
         """A dot can be part of a name, as it is in a MongoDB update, or lead into an object."""
@@ -103,15 +110,20 @@ class Members(Items):
         return strings.text(self.at(path))
 
     def with_tokens(self, tokens: pa.Array) -> "Members":
-        """A member whose token is null is left out of `fields`."""
-        return replace(self, tokens=tokens)
+        return self if tokens is self.tokens else replace(self, spans=Spans.of(tokens))
 
-    def entries(self) -> pa.Array:
-        return concat(concat(FIELD, self.names.dictionary, VALUE).take(self.names.indices), self.tokens)
+    def without(self, chosen: Mask) -> "Members":
+        if not chosen.any():
+            return self
+        starts = np.searchsorted(np.flatnonzero(~chosen), self.starts)
+        return Members(self.present, starts, self.spans.among(~chosen), self.names.filter(~chosen))
 
     def fields(self) -> pa.Array:
-        """Packed, as `wire` describes."""
-        return self.joined(self.entries())
+        """Packed, as `wire` describes. Taking names and tokens in turn is quicker than joining them."""
+        markers, order = entry(self.names.dictionary, ""), np.empty(2 * len(self.names), np.int32)
+        order[::2], order[1::2] = self.names.indices, np.arange(len(markers), len(markers) + len(self.names))
+        data, offsets = strings.bytes_of(pa.concat_arrays([markers, self.tokens]).take(order))
+        return only(self.present, strings.between(data, offsets[2 * self.starts]))
 
 
 def entry(names: pa.Array, tokens: pa.Array | str) -> pa.Array:

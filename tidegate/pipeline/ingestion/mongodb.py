@@ -83,4 +83,4 @@ def _with_key(key: Members, delta: pa.Array) -> pa.Array:
     for name in names.unique().to_pylist():
         rows = changed.any(among(changed.names.dictionary, name)[changed.names.indices.to_numpy()])
         in_delta |= among(names, name) & rows[key.rows]
-    return concat(key.with_tokens(only(~in_delta, key.tokens)).fields(), delta)
+    return concat(key.without(in_delta).fields(), delta)

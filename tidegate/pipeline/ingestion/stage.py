@@ -64,7 +64,7 @@ class Ingestion(NamedTuple):
         return map(self._events, gathered(batches, EVENTS_AT_ONCE, BYTES_AT_ONCE))
 
     def _events(self, records: pa.RecordBatch) -> pa.RecordBatch:
-        if "headers" in records.schema.names:
+        if "carried" in records.schema.names:
             records = from_kafka(records, self.topic_template)
         checked = syntax.check(records["value"])
         row = Members.at_marks(checked.marks, checked.objects)

@@ -4,7 +4,7 @@ The usual parsers round numbers, or stop at the first bad row. Here a regular ex
 token and what may follow it, and array arithmetic checks the nesting.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,30 @@ for _mark, _next in {"{": ":}", ":": ";}", ";": ":", "[": ",]", ",": ",]", "}": 
     _MAY_FOLLOW[ord(_mark), list(_next.encode())] = True
 
 
+class Spans(NamedTuple):
+    """Pieces of text, in their order, that are copied out only when they are asked for."""
+
+    data: NDArray[np.uint8]
+    firsts: NDArray[np.integer[Any]]
+    ends: NDArray[np.integer[Any]]
+
+    @classmethod
+    def of(cls, texts: pa.Array) -> "Spans":
+        data, offsets = bytes_of(texts)
+        return cls(data, offsets[:-1], offsets[1:])
+
+    def among(self, chosen: Indexes | Mask) -> "Spans":
+        return Spans(self.data, self.firsts[chosen], self.ends[chosen])
+
+    def texts(self) -> pa.Array:
+        """Without the white space around them."""
+        bounds = np.zeros(2 * len(self.firsts) + 1, np.int32)
+        bounds[1::2], bounds[2::2] = self.firsts, self.ends
+        found = between(self.data, bounds).take(np.arange(1, len(bounds), 2, dtype=np.int32))
+        has_spaces = (bytes_of(found)[0] <= ord(" ")).any()
+        return pc.ascii_trim_whitespace(found) if has_spaces else found
+
+
 class Marks(NamedTuple):
     """The brackets, commas and colons outside strings, of all rows in turn."""
 
@@ -55,13 +79,9 @@ class Marks(NamedTuple):
         row_starts = np.searchsorted(chosen, self.row_starts)
         return Marks(self.data, self.at[chosen], self.kinds[chosen], self.levels[chosen], row_starts)
 
-    def following(self, marks: Indexes) -> pa.Array:
+    def following(self, marks: Indexes) -> "Spans":
         """What stands between each of these and the next."""
-        bounds = np.repeat(self.at.astype(np.int32), 2)
-        bounds[1::2] += 1
-        found = between(self.data, np.r_[np.int32(0), bounds]).take(2 * marks + 2)
-        edges = np.minimum(self.data[self.at[marks] + 1], self.data[self.at[marks + 1] - 1])
-        return pc.ascii_trim_whitespace(found) if (edges <= ord(" ")).any() else found
+        return Spans(self.data, self.at[marks] + 1, self.at[marks + 1])
 
     def rows_of(self, marks: Indexes) -> Indexes:
         return np.searchsorted(self.row_starts, marks, side="right") - 1

@@ -59,7 +59,8 @@ class Cells:
 
         self._sort_numbers(np.flatnonzero(self.kinds == Kind.INTEGER))
         self._open_tags(np.flatnonzero(first == ord("{")))
-        piece = np.unique(np.searchsorted(bounds, np.flatnonzero(data == ord("\\")), side="right") - 1)
+        slashes = np.flatnonzero(data == ord("\\")).astype(np.int32)  # or all the bounds would be converted
+        piece = np.unique(np.searchsorted(bounds, slashes, side="right") - 1)
         escaped = piece[piece % 4 == 2] // 4
         self._unescape(escaped[quoted[escaped]])
         self._texts = pa.concat_arrays([self._pieces, *self._extras]) if self._extras else self._pieces

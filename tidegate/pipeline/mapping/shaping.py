@@ -42,7 +42,13 @@ def _flattened(row: Members, is_patch: Mask, levels: int) -> pa.Array:
     )
     # An object that a patch replaces must lose the fields that it no longer has.
     cleared = pc.if_else(of_patch, entry(names, "null"), "")
-    return row.joined(put(row.entries(), objects, concat(cleared, _flattened(inner, of_patch, levels - 1))))
+    return row.joined(
+        put(
+            entry(row.names.dictionary_decode(), row.tokens),
+            objects,
+            concat(cleared, _flattened(inner, of_patch, levels - 1)),
+        )
+    )
 
 
 def _by_column(row: Members, flatten: bool) -> pa.Array:
