@@ -21,6 +21,7 @@ from benchmarks.drill.watch import Watch
 from coordinator.sandbox.process import NO_CLOUD, Background, stop
 
 EVENTS = 1_000_000
+COLD_START_SECONDS = 120
 
 
 def main() -> None:
@@ -58,6 +59,8 @@ def _endure(system: System, steps: list[Step], seed: int, events: int) -> list[s
         wait_until(lambda: watch.piped_events > 0, "The first event")
         began = time.monotonic()
         wait_until(lambda: watch.has_handled(began), "The first batch")
+        cold_start = time.monotonic() - began
+        _say(f"From a cold start, the system was calm {cold_start:.0f} s after the first event.")
         for number, step in enumerate(steps, 1):
             _say(f"{number}/{len(steps)} {step.name}, for {step.seconds} s or more")
             recovery = take(step, system, watch)
@@ -78,7 +81,8 @@ def _endure(system: System, steps: list[Step], seed: int, events: int) -> list[s
         f"{witness.terms} leaders in turn. {len(witness.usurpers)} writes landed without the lock. "
         f"Both daemons claimed to lead {watch.both_led} times."
     )
-    return ["two leaders acted"] if witness.usurpers or watch.both_led else []
+    failures = [f"the cold start took {cold_start:.0f} s"] if cold_start > COLD_START_SECONDS else []
+    return [*failures, "two leaders acted"] if witness.usurpers or watch.both_led else failures
 
 
 def _check(system: System) -> list[str]:

@@ -83,8 +83,8 @@ def situation_of(given: Round, observed: Observed, memory: Memory, speed: float)
             seconds = assignment.sums(weights * unseen) / (assignment.sums(weights) + 1e-12)
             backlog = assignment.serve(backlog, seconds * speed)
         elif given.seen.least_speed is not None:  # and so it does within a batch
-            seconds = min(highest(unseen * ~observed.stalls.stalled), given.thresholds.max_delay / 3)
-            backlog = assignment.serve(backlog, seconds * speed)
+            in_batch = min(highest(unseen * ~observed.stalls.stalled), given.thresholds.max_delay / 3)
+            backlog = assignment.serve(backlog, in_batch * speed)
 
     stagger = memory.learned.stagger
     # Each consumer that joins an eager group stops all of it again.

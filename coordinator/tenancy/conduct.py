@@ -13,7 +13,9 @@ from tidegate.model.plan import Reason, VirtualClusterPlan
 from tidegate.model.thresholds import Thresholds
 from tidegate.model.units import say_duration
 
-LIMITS = frozenset({"max_consumers", "over_budget", "too_few_partitions", "assignor_limit", "no_gain"})
+LIMITS = frozenset(
+    {"max_consumers", "over_budget", "too_few_partitions", "assignor_limit", "no_cpu", "no_gain"}
+)
 AT_RISK = 0.5  # of the delay
 DOMINATES = 0.6  # of the backlog
 STANDS_OUT = 2.0  # times the next tenant's backlog

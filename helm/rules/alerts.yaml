@@ -86,7 +86,7 @@ groups:
       - alert: TidegateAtLimit
         expr: |-
           max by (region, virtual_cluster, code) (
-            tidegate_alerts{code=~"max_consumers|max_units|over_budget|too_few_partitions|assignor_limit|pool_full|unschedulable"}
+            tidegate_alerts{code=~"max_consumers|max_units|over_budget|too_few_partitions|assignor_limit|no_cpu|pool_full|unschedulable"}
           )
         for: 15m
         labels: {severity: warning}
@@ -235,7 +235,7 @@ groups:
               code!~"no_leader|stale_plan|late|parked|rewound",
               code!~"sizes_held|unknown_format|invalid_thresholds|invalid_overrides|unreadable_report",
               code!~"unknown_lag|unreadable_partition|fallback|retention_risk|data_lost",
-              code!~"max_consumers|max_units|over_budget|too_few_partitions|assignor_limit|pool_full|unschedulable",
+              code!~"max_consumers|max_units|over_budget|too_few_partitions|assignor_limit|no_cpu|pool_full|unschedulable",
               code!~"stuck_partition|open_transaction|hot_partition|no_gain|move_proposed|move_failed",
               code!~"crashing|handler_failing|query_failed|commit_failed",
               code!~"hpa_conflict|workload_unreadable|resize_failed|cannot_resize",

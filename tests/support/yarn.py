@@ -14,7 +14,8 @@ PROGRAM = Path(__file__).parent / "programs" / "MiniYarn.java"
 def yarn_jars():
     parts = (f"org.apache.hadoop:hadoop-client-{part}:{HADOOP}" for part in ("api", "runtime", "minicluster"))
     more = ("junit:junit:4.13.2", "org.bouncycastle:bcpkix-jdk18on:1.78.1", "org.slf4j:slf4j-reload4j:1.7.36")
-    return maven_jars("yarn", [*parts, *more])
+    left_the_jdk = ("javax.xml.bind:jaxb-api:2.3.1", "javax.activation:activation:1.1.1")
+    return maven_jars("yarn", [*parts, *more, *left_the_jdk])
 
 
 @contextmanager

@@ -36,7 +36,10 @@ def record_in_background() -> None:
     """On CPU that nothing else wants, for the JVMs that start later."""
     if not (cache_folder() / _name() / _FILE).exists():
         command = ["nice", "-n", "19", sys.executable, "-P", "-m", __name__]
-        threading.Thread(target=subprocess.Popen(command, stdin=subprocess.DEVNULL).wait, daemon=True).start()
+        threading.Thread(
+            target=subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).wait,
+            daemon=True,
+        ).start()
 
 
 def _name() -> str:
@@ -71,5 +74,6 @@ def _record(folder: Path, _report: Report) -> None:
 if __name__ == "__main__":
     try:
         record()
+        print(jvm_options())
     except (ServiceError, OSError, subprocess.TimeoutExpired) as error:
         sys.exit(str(error))

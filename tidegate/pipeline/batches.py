@@ -219,7 +219,7 @@ class Batches:
             return lambda records: records
         steps, events = list(self._compiled.rules.steps()), as_ddl(EVENT_COLUMNS)
         plan = PreparedPlan(self._spark, events, lambda given: through(steps, given).select(*EVENT_COLUMNS))
-        return lambda records: plan(records.mapInArrow(self._ingestion, events))
+        return lambda records: plan(records.mapInArrow(self._ingestion.events, events))
 
     def _run(self, records: DataFrame, assignment: Assignment) -> list[Report]:
         rows = self._plan(records).mapInArrow(partial(run_task, assignment), "report binary").collect()

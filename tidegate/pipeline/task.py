@@ -35,7 +35,7 @@ _GIVEN_UP = parked(MAPPING, "unsettled", "Its fields or its table changed each t
 
 def run_task(assignment: Assignment, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     cpu = CpuMeter()
-    ingested = assignment.ingestion(batches) if assignment.ingestion else batches
+    ingested = assignment.ingestion.events(batches) if assignment.ingestion else batches
     with closing(_Task(assignment)) as task:
         for events in gathered(ingested, RUN_EVENTS, RUN_BYTES):
             task.take(events)

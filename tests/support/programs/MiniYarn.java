@@ -7,7 +7,16 @@ import org.apache.hadoop.yarn.server.MiniYARNCluster;
 
 /** A resource manager and one node manager on loopback. It writes yarn-site.xml once they are up. */
 public class MiniYarn {
-    public static void main(String[] arguments) throws Exception {
+    public static void main(String[] arguments) {
+        try {
+            run();
+        } catch (Throwable error) {
+            error.printStackTrace();
+        }
+        System.exit(1); // its threads would keep it alive
+    }
+
+    private static void run() throws Exception {
         Configuration conf = new YarnConfiguration();
         for (String service : new String[] {"resourcemanager", "nodemanager", "timeline-service"}) {
             conf.set("yarn." + service + ".hostname", "localhost");

@@ -55,9 +55,8 @@ def ingested(pairs, **pipeline):
     values, keys = (pa.array(column, pa.binary()) for column in zip(*pairs, strict=True))
     position = {"topic": "acme.warehouse", "partition": 0, "offset": 7, "timestamp": 0}
     records = as_records(len(pairs), **position, key=keys, value=values, default_name="warehouse")
-    (events,) = Ingestion.of(Pipeline(destination="out", **pipeline), TEMPLATE, needs_ids=False)(
-        records.to_batches()
-    )
+    ingestion = Ingestion.of(Pipeline(destination="out", **pipeline), TEMPLATE, needs_ids=False)
+    (events,) = ingestion.events(records.to_batches())
     events.validate(full=True)
     return [SimpleNamespace(**event) for event in events.to_pylist()]
 

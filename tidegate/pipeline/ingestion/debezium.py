@@ -93,7 +93,7 @@ def _payload(outer: Members) -> Members:
 
 
 def _is_heartbeat_or_ddl(envelope: Members) -> Mask:
-    heartbeat = (np.diff(envelope.starts) == 1) & as_mask(pc.ascii_is_decimal(envelope["ts_ms"]))
+    heartbeat: Mask = (np.diff(envelope.starts) == 1) & as_mask(pc.ascii_is_decimal(envelope["ts_ms"]))
     return heartbeat | ~is_null(envelope["ddl"])
 
 

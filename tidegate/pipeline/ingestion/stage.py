@@ -58,12 +58,13 @@ class Ingestion(NamedTuple):
 
     @classmethod
     def of(cls, pipeline: Pipeline, topic_template: str, *, needs_ids: bool) -> "Ingestion":
-        return cls(*(getattr(pipeline, name) for name in cls._fields[:-2]), needs_ids, topic_template)
+        paths = (pipeline.id, pipeline.event_name, pipeline.version, pipeline.time)
+        return cls(pipeline.format, *paths, pipeline.time_format, needs_ids, topic_template)
 
-    def __call__(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        return map(self._events, gathered(batches, EVENTS_AT_ONCE, BYTES_AT_ONCE))
+    def events(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+        return map(self._described, gathered(batches, EVENTS_AT_ONCE, BYTES_AT_ONCE))
 
-    def _events(self, records: pa.RecordBatch) -> pa.RecordBatch:
+    def _described(self, records: pa.RecordBatch) -> pa.RecordBatch:
         if "carried" in records.schema.names:
             records = from_kafka(records, self.topic_template)
         checked = syntax.check(records["value"])
