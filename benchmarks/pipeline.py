@@ -80,7 +80,7 @@ def _postgresql(race: Race, server: PostgreSQLServer) -> Iterator[Figure]:
     jdbc = {"url": f"jdbc:{url.replace(f'{USER}@', '')}", "user": USER, "password": PASSWORD}
     bare, digests = list[Timing](), set[object]()
     ours = {mode: list[Timing]() for mode in ("append", "upsert")}
-    for turn in range(ROUNDS):
+    for turn in range(1 + ROUNDS):  # the first only warms up
         tables = [f"bare{turn}"]
         bare.append(race.bare(topic, jdbc | {"driver": "org.postgresql.Driver", "dbtable": tables[0]})[0])
         for mode, timings in ours.items():
@@ -95,10 +95,10 @@ def _postgresql(race: Race, server: PostgreSQLServer) -> Iterator[Figure]:
                 sql.execute(f"DROP TABLE {table}")
     if len(digests) > 1:
         raise AssertionError(f"The jobs wrote different rows, by count and checksum: {digests}.")
-    base = middle(bare).seconds
+    base = middle(bare[1:]).seconds
     for mode, timings in ours.items():
         title, goal = f"{SQL_EVENTS:,} events to PostgreSQL, {mode}", base if mode == "append" else None
-        yield Figure(title, middle(timings).seconds, "Spark's JDBC append", base, goal, seconds)
+        yield Figure(title, middle(timings[1:]).seconds, "Spark's JDBC append", base, goal, seconds)
 
 
 def _parked(folder: Path) -> Iterator[Figure]:

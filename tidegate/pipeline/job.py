@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from concurrent.futures import Future, wait
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.sql import SparkSession
@@ -33,7 +33,7 @@ def run_pipeline(link: AgentLink, stop: threading.Event) -> None:
         session_file = None if link.consumer.standby else link.folder / "session"
         follower = resources.enter_context(closing(Follower(config, link.name, session_file)))
         standby = Standby(Consul(config.consul), link.name) if link.consumer.standby else None
-        resources.enter_context(standby or ExitStack())
+        resources.enter_context(standby or nullcontext())
         try:
             spark = resources.enter_context(SparkSession.builder.getOrCreate())
         except Exception as error:  # py4j and pyspark each have their own

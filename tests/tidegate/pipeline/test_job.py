@@ -125,3 +125,10 @@ def test_a_killed_or_fenced_driver_loses_and_doubles_nothing(site, kafka, consul
     gap = f"offsets 750 to 751 of {acme}:0"
     site.wait_for_plan(lambda plan: plan.lag == 0 and any(gap in alert.text for alert in plan.alerts), SLOW)
     assert written(site) == sent + Counter(["kept"])
+
+
+def test_a_large_load_prints_no_traceback(site, quick_spark):
+    (site.folder / "events.jsonl").write_text("".join(f'{{"id": {n}, "a": {n}}}\n' for n in range(25_000)))
+    done = site.run("load", "events.jsonl", "--into", "rows", "--table", "events", "-o", "json", status=0)
+    assert (json.loads(done.stdout)["loaded"], written(site).total()) == (25_000, 25_000)
+    assert "Exception" not in done.stderr
