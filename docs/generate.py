@@ -39,7 +39,8 @@ A value that is unknown has no sample, so it never reads as zero. A standby serv
 [Monitoring](monitoring.md) has the dashboards, the alert rules, and what bounds the number of series."""
 ROUTES_INTRODUCTION = """\
 [The API](api.md) covers tokens, errors and limits. Fields go in the query of a GET, and in the JSON body of
-a POST or a PUT. Those in bold are required. A role with a star is also open to a token that is limited to a tenant."""
+a POST or a PUT. Those in bold are required. A role with a star is also open to a token that is limited to
+a tenant."""
 
 
 def config_page() -> str:
