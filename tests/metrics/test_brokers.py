@@ -52,6 +52,7 @@ def test_while_a_broker_restarts_nothing_shrinks_and_a_leaderless_partition_is_n
         )
         broker.kill()
         wait_for(lambda: unsettled() == [True, True])
+        watcher.admin.close()  # so that its next client has never heard of that broker
         away = [plans(second) for second in range(0, 300, 30)][-1]
         assert [own.consumers for own in away.values()] == [4, 4, 1]
         assert (codes(away["main"].alerts), away["replicated"].lag) == (["unreadable_partition"], 0)

@@ -180,8 +180,8 @@ class KafkaAdmin:
         for answer in asked:
             with suppress(TimeoutError, kafka_errors.KafkaError):
                 found |= answer.result(max(deadline - time.monotonic(), 0))
-        if not all(answer.done() for answer in asked):
-            self.close()
+        if not all(answer.done() and not answer.exception() for answer in asked):
+            self.close()  # a client knows only the brokers that were up when it connected
         return found
 
     def _policies(self, topics: Collection[str]) -> dict[str, Any]:
