@@ -11,7 +11,7 @@ from benchmarks.flow import parked_groups
 from benchmarks.flow.events import DEBEZIUM, FLAT, NESTED, Kind
 from benchmarks.flow.jobs import Timing
 from benchmarks.flow.race import ROUNDS, Race, middle
-from benchmarks.report import Figure, conclude
+from benchmarks.report import Figure, conclude, seconds
 from coordinator.sandbox.kafka import KafkaServer
 from coordinator.sandbox.postgresql import PASSWORD, USER, PostgreSQLServer
 from coordinator.sandbox.process import NO_CLOUD, free_ports, stop
@@ -24,10 +24,6 @@ KINDS = ((FLAT, 2_000_000, 1.5), (NESTED, 1_000_000, 2.0), (DEBEZIUM, 1_000_000,
 WARMING_EVENTS, SQL_EVENTS = 400_000, 500_000
 NAMES, NAMES_BATCH = 200, 200_000
 JDBC = "org.postgresql:postgresql:42.7.7"
-
-
-def seconds(value: float) -> str:
-    return f"{value:.2f} s"
 
 
 def main() -> None:

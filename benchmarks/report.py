@@ -11,6 +11,10 @@ def milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:.0f} ms"
 
 
+def seconds(value: float) -> str:
+    return f"{value:.2f} s"
+
+
 class Figure(NamedTuple):
     name: str
     measured: float

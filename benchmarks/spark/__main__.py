@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.report import Figure, conclude
+from benchmarks.report import Figure, conclude, seconds
 from benchmarks.spark.cluster import Cluster
 from benchmarks.spark.jobs import Bare, Job, Pipeline
 from coordinator.sandbox.process import NO_CLOUD
@@ -30,10 +30,6 @@ WAVE = {0: 0.5, 20: 0.5, 70: 3.5, 190: 3.5, 230: 0.5, 300: 0.5}
 """The load at each second, in executors that never pause."""
 FIXED_SIZES, WARMING_EVENTS = (3, 4), 24
 LATE_GOAL = 0.01
-
-
-def seconds(value: float) -> str:
-    return f"{value:.2f} s"
 
 
 def fixed(executors: int) -> dict[str, Any]:

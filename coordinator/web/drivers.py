@@ -11,7 +11,7 @@ from coordinator.daemon.region import is_stale
 from coordinator.web.access import Daemon, Who, needs
 from coordinator.web.forms import Form, Text
 from tidegate.model.reading import Measure, Speed, Whole
-from tidegate.model.reports import attached_report
+from tidegate.model.reports import driver_report
 
 router = APIRouter(tags=["Spark jobs"])
 
@@ -55,7 +55,7 @@ def report(name: str, job: JobReport, daemon: Daemon, caller: Who) -> Instructio
         raise HTTPException(409, "This daemon is a dry run, so it writes no reports and no commits.")
     offsets = {(topic, number): end for topic, ends in job.offsets.items() for number, end in ends.items()}
     figures = job.model_dump(exclude={"offsets", "leaving"})
-    daemon.attached.take(name, attached_report(**figures, alerts=()), offsets, leaving=job.leaving)
+    daemon.attached.take(name, driver_report(**figures, alerts=()), offsets, leaving=job.leaving)
     plan = status.plan
     if plan is None or is_stale(plan, daemon.config.daemon.interval, time.time()):
         return Instruction(None)

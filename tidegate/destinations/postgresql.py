@@ -176,7 +176,7 @@ class PostgreSQL(Destination):
             vars(self).pop("_sql").close()
 
     def _appended_directly(self, table: Table, rows: pa.Table) -> bool:
-        """In half the time of a merge. Not if a row is there already, or the table needs more care."""
+        """With no temporary table. Not if a row is there already, or the table needs more care."""
         name = quoted(table.name)
         self._sql.execute(f"LOCK TABLE {name} IN ROW EXCLUSIVE MODE")
         found = {column: own.declared for column, own in self._columns(table.name).items()}

@@ -126,8 +126,8 @@ class DriverReport:
     alerts: tuple[Reason, ...] = ()
 
 
-def attached_report(*, cannot_resize: str | None, alerts: tuple[Reason, ...], **figures: Any) -> DriverReport:
-    """For a user's own job."""
+def driver_report(*, cannot_resize: str | None, alerts: tuple[Reason, ...], **figures: Any) -> DriverReport:
+    """With the reason why it cannot be resized, if there is one, among its alerts."""
     obstacle = (Reason("cannot_resize", cannot_resize),) if cannot_resize else ()
     return DriverReport(**figures, alerts=alerts + obstacle)
 

@@ -12,8 +12,7 @@ from pyspark.sql import SparkSession
 from tidegate.agent.orders import AgentLink
 from tidegate.errors import ServiceError, TidegateError
 from tidegate.logs import Outage
-from tidegate.model.plan import Reason
-from tidegate.model.reports import DriverReport
+from tidegate.model.reports import DriverReport, driver_report
 from tidegate.pipeline.runner import Runner
 from tidegate.pipeline.warming import WarmExecutors
 from tidegate.spark.follower import Follower
@@ -104,10 +103,7 @@ class _Driver:
 
     def _report(self) -> DriverReport:
         executors, meter = self._executors, self._runner.meter
-        alerts = self._runner.alerts()
-        if executors.cannot_resize:
-            alerts += (Reason("cannot_resize", executors.cannot_resize),)
-        return DriverReport(
+        return driver_report(
             application=executors.application,
             executors=len(self._runner.executors),
             speed=meter.speed and meter.speed * executors.cores,
@@ -115,5 +111,6 @@ class _Driver:
             batch_overhead=meter.batch_overhead,
             splits_partitions=True,
             cpu_limit=self._runner.cpu_limit,
-            alerts=alerts,
+            cannot_resize=executors.cannot_resize,
+            alerts=self._runner.alerts(),
         )

@@ -14,6 +14,7 @@ from tidegate.pipeline.wire import spelled
 Indexes = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 NULL = pa.scalar(None, pa.string())
+NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 MULTIBYTE = (
     r"[\xc2-\xdf][\x80-\xbf]"
     r"|(?:\xe0[\xa0-\xbf]|[\xe1-\xec\xee\xef][\x80-\xbf]|\xed[\x80-\x9f])[\x80-\xbf]"

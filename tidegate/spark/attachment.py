@@ -11,7 +11,7 @@ from tidegate.installation import Installation
 from tidegate.kafka.access import KafkaAccess
 from tidegate.kafka.admin import Partition
 from tidegate.model.config import Config
-from tidegate.model.reports import attached_report
+from tidegate.model.reports import driver_report
 from tidegate.spark.follower import Follower
 from tidegate.spark.group_commits import GroupCommits
 from tidegate.spark.tidegate_attach import AttachError, Attachment, Report
@@ -75,7 +75,7 @@ class _DirectLink:
         if offsets != self._offsets:
             self._offsets = offsets
             self._commits.advance(offsets)
-        self._follower.report(attached_report(**report._asdict(), alerts=self._commits.alerts()))
+        self._follower.report(driver_report(**report._asdict(), alerts=self._commits.alerts()))
         return self._follower.wanted()
 
     def close(self) -> None:

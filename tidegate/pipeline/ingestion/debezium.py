@@ -87,8 +87,10 @@ def changes(event: Members, keys: pa.Array) -> Changes:
 
 def _payload(outer: Members) -> Members:
     inner = Members.of(outer["payload"])
-    if not inner.present.any() or (inner.present == outer.present).all():
-        return inner if inner.present.any() else outer
+    if not inner.present.any():
+        return outer
+    if (inner.present == outer.present).all():
+        return inner
     return Members.unpack(pc.coalesce(inner.fields(), outer.fields()))
 
 

@@ -16,7 +16,7 @@ ISO_TIME = (
 AMBIGUOUS = r"^(?:\d{1,2}[/.-]\d{1,2}[/.-]\d{2,4}\b|\d{1,11}$)"
 """A day and a month that could be swapped, or a number that could be seconds."""
 DAY = 86_400_000_000
-_FIRST, _LAST = -62_135_596_800_000_000, 253_402_300_799_999_999
+FIRST, LAST = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years 1 to 9999
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _DIRECTIVES = {
     "%Y": r"\d{4}", "%m": r"\d\d?", "%b": "|".join(_MONTHS), "%d": r"\d\d?",
@@ -29,7 +29,7 @@ def read(texts: pa.Array, time_format: str | None) -> pa.Array:
     unit = EPOCH_UNITS.get(time_format or "")
     numbers = only(matches(texts, r"^-?\d{1,18}(?:\.\d{1,9})?$" if unit else r"^\d{12,15}$"), texts)
     exact = pc.multiply(numbers.cast(pa.decimal128(27, 9)), pa.scalar(unit or 1000).cast(pa.int32()))
-    in_range = as_mask(pc.and_(pc.greater_equal(exact, _FIRST), pc.less_equal(exact, _LAST)))
+    in_range = as_mask(pc.and_(pc.greater_equal(exact, FIRST), pc.less_equal(exact, LAST)))
     readings = [only(in_range, exact).cast(pa.int64(), safe=False), _by_pattern(texts, ISO_TIME)]
     if time_format and not unit:
         readings.insert(0, _by_pattern(texts, _pattern(time_format)))
@@ -38,7 +38,7 @@ def read(texts: pa.Array, time_format: str | None) -> pa.Array:
 
 def of_epoch(counts: pa.Array, unit: int) -> pa.Array:
     """`unit` is in microseconds. Null outside the years 1 to 9999."""
-    in_range = pc.and_(pc.greater_equal(counts, -(-_FIRST // unit)), pc.less_equal(counts, _LAST // unit))
+    in_range = pc.and_(pc.greater_equal(counts, -(-FIRST // unit)), pc.less_equal(counts, LAST // unit))
     return pc.multiply(only(as_mask(in_range), counts), unit)
 
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from tidegate.pipeline.strings import MULTIBYTE, Indexes, Mask, between, bytes_of, matches
+from tidegate.pipeline.strings import MULTIBYTE, NUMBER, Indexes, Mask, between, bytes_of, matches
 
 DEEPEST = 64
 """Levels within a field."""
@@ -20,9 +20,8 @@ _HEX = "[0-9a-fA-F]"
 _PAIR = rf"\\u[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}}"
 _NO_SURROGATE = rf"\\u(?:[0-9a-cA-CefEF]{_HEX}|[dD][0-7]){_HEX}{{2}}"
 _STRING = rf'"(?:[ !#-\[\]-\x7f]|{MULTIBYTE}|\\["\\/bfnrt]|{_NO_SURROGATE}|{_PAIR})*"'
-_NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _NAME = f"{_STRING}{_SPACE}:{_SPACE}"
-_LEAF = rf"{_STRING}|{_NUMBER}|true|false|null|\[{_SPACE}\]|\{{{_SPACE}\}}"
+_LEAF = rf"{_STRING}|{NUMBER}|true|false|null|\[{_SPACE}\]|\{{{_SPACE}\}}"
 _VALUE = rf"(?:\[{_SPACE}|\{{{_SPACE}{_NAME})*(?:{_LEAF}){_SPACE}(?:[\]}}]{_SPACE})*"
 _TOKENS = (
     rf"^{_SPACE}(?:\{{{_SPACE}\}}{_SPACE}|\{{{_SPACE}{_NAME}{_VALUE}(?:,{_SPACE}(?:{_NAME})?{_VALUE})*)$"

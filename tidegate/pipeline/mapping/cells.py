@@ -8,11 +8,19 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from tidegate.model.mappings import Kind
-from tidegate.pipeline.strings import Indexes, Mask, as_mask, between, bytes_of, fits_64_bits, unescaped
+from tidegate.pipeline.strings import (
+    NUMBER,
+    Indexes,
+    Mask,
+    as_mask,
+    between,
+    bytes_of,
+    fits_64_bits,
+    unescaped,
+)
 from tidegate.pipeline.wire import FIELD, VALUE, unspelled
 
 Kinds = NDArray[np.uint16]
-NUMBER = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?"
 _TAGS = {
     Kind.DECIMAL: rf'^\{{"\$numberDecimal":"(?P<text>{NUMBER})"\}}$',
     Kind.DATE: r'^\{"\$date":"(?P<text>\d{4}-\d\d-\d\d)"\}$',

@@ -10,15 +10,14 @@ from tidegate import duck
 from tidegate.destinations.base import ARROW_TYPES
 from tidegate.model.mappings import Column, Kind
 from tidegate.model.pipelines import EPOCH_UNITS
+from tidegate.pipeline.ingestion.instants import DAY, FIRST, LAST
 from tidegate.pipeline.mapping.cells import Kinds
 from tidegate.pipeline.strings import Mask, as_mask
 
 # Digits past the sixth would be cut, so they must be zeros.
 _ISO = r"^\d{4}-\d\d-\d\d([T ]([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?(Z| ?[+-]\d\d(:?\d\d)?)?)?$"
-_FIRST, _LAST = -62_135_596_800_000_000, 253_402_300_799_999_999  # the years 1 to 9999
-_DAY = 86_400_000_000
 _MICROS = f"""
-    SELECT CASE WHEN micros BETWEEN {_FIRST} AND {_LAST} AND micros = floor(micros) THEN micros::BIGINT END
+    SELECT CASE WHEN micros BETWEEN {FIRST} AND {LAST} AND micros = floor(micros) THEN micros::BIGINT END
     FROM (SELECT CASE
         WHEN is_epoch THEN try(text::DECIMAL(31, 9) * unit::DECIMAL(7, 0))
         ELSE coalesce(
@@ -32,10 +31,8 @@ def read(column: Column, texts: pa.Array, kinds: Kinds) -> pa.Array:
     micros = _micros(texts, (kinds & int(Kind.TIMESTAMP | Kind.DATE)) != 0, column.format)
     if column.type == "timestamp":
         return micros.cast(ARROW_TYPES["timestamp"])
-    days = pc.divide(micros, _DAY)
-    return (
-        pc.if_else(pc.equal(pc.multiply(days, _DAY), micros), days, None).cast(pa.int32()).cast(pa.date32())
-    )
+    days = pc.divide(micros, DAY)
+    return pc.if_else(pc.equal(pc.multiply(days, DAY), micros), days, None).cast(pa.int32()).cast(pa.date32())
 
 
 def _micros(texts: pa.Array, tagged: Mask, time_format: str | None) -> pa.Array:

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 from tidegate.destinations.base import ARROW_TYPES
 from tidegate.model.mappings import HOLDS, Column, Kind
 from tidegate.pipeline.mapping import times
-from tidegate.pipeline.mapping.cells import NUMBER, Cells, Kinds, survives_a_double
-from tidegate.pipeline.strings import Indexes, Mask, as_mask, fits_64_bits
+from tidegate.pipeline.mapping.cells import Cells, Kinds, survives_a_double
+from tidegate.pipeline.strings import NUMBER, Indexes, Mask, as_mask, fits_64_bits
 
 
 def convert(column: Column, source: Cells, cells: Indexes) -> tuple[pa.Array, Mask]:
