@@ -62,7 +62,7 @@ def with_tenancy(
     frozen = frozenset(
         name
         for name, planned in sizes.items()
-        if planned.lag is None or plan.time < memories[name].unsettled_until or name in paused
+        if planned.lag is None or memories[name].is_unsettled(plan.time) or name in paused
     )
     deadlines = [
         settings.consumer.stop_deadline

@@ -68,6 +68,9 @@ class Memory:
     wanted: int | None = None
     last_resize: Resize | None = None
 
+    def is_unsettled(self, wall_clock: float) -> bool:
+        return wall_clock + self.clock_offset < self.unsettled_until
+
     def copy(self) -> "Memory":
         return Memory(*_fields(self))
 

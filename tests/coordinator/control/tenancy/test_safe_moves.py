@@ -30,6 +30,7 @@ from tidegate.model.status import Status
 ORDER = Override(kind="move", subject="acme", until=1e9)
 TOPICS = ["acme.x", "globex.x", "y.x", "z.x"]
 PIPELINE = {"pipeline": "p"}
+AWAY = GroupLag(problem="Kafka did not answer.")
 BUSY = "its CPU is at 97%"
 CRASHES = ServiceReport(starting=1, cannot_start="a process exited with status 1")
 
@@ -44,6 +45,7 @@ class Region:
         self.nodes = {"n": NodeReport(units=units, serves=dict.fromkeys(clusters, 1))}
         self.plan, self.orders, self.story, self.pools = Plan(time=1000), (), [], {}
         self.broken, self.services, self.executors, self.settling = {}, {}, 1, False
+        self.memories, self.kafka_is_away = None, False
         self.run(2)
 
     def node(self, **changes):
@@ -78,14 +80,15 @@ class Region:
             for name, topics in select_topics(self.config, TOPICS, rosters).items()
         }
         seen = Observation(
-            lags=KafkaSnapshot(now, groups),
+            lags=KafkaSnapshot(now, dict.fromkeys(groups, AWAY) if self.kafka_is_away else groups),
             fleet=fleet,
             in_force=before,
             rosters=rosters,
             overrides=Overrides(self.orders),
             settling=self.settling,
         )
-        self.plan = plan_round(self.config, seen, self.config.thresholds(), {}).plan
+        self.plan, memories = plan_round(self.config, seen, self.config.thresholds(), self.memories or {})
+        self.memories = None if self.memories is None else memories
         self.story += [e.code for e in entries_between(before, self.plan, now) if e.subject == "acme"]
 
     @property
@@ -234,6 +237,18 @@ def test_a_new_leader_judges_no_start_before_the_nodes_have_reported():
     region = Region().run(3, ORDER)
     region.broken["main.acme"], region.settling = CRASHES, True
     assert region.run(1, seconds=900).story == ["moving", "moved"]
+
+
+@pytest.mark.parametrize("step", [0, -86400])
+def test_trouble_with_kafka_holds_a_move_back_for_as_long_whatever_the_clock_has_done(step):
+    region = Region()
+    region.memories = {}  # one leader throughout
+    region.run(2).run(1, seconds=step + 5)
+    region.kafka_is_away = True
+    region.run(1, ORDER)
+    region.kafka_is_away = False
+    assert region.run(20).running == {"main"}
+    assert region.run(12).running == {"main", "main.acme"}
 
 
 def test_a_move_that_a_release_stored_goes_on():
