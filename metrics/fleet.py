@@ -31,9 +31,12 @@ def read_fleet(consul: Consul) -> Fleet:
         return reports
 
     nodes, drivers = read(keys.NODES, NodeReport), read(keys.DRIVERS, DriverReport)
-    for key in [key for key in nodes if "@" in key]:  # an agent whose name another holds
+    stopped = frozenset(key.removesuffix(keys.FAREWELL) for key in nodes if key.endswith(keys.FAREWELL))
+    for key in [key for key in nodes if "@" in key]:  # a farewell, or an agent whose name another holds
         name, alerts = key.partition("@")[0], nodes.pop(key).alerts
         if holder := nodes.get(name):
             nodes[name] = replace(holder, alerts=holder.alerts + alerts)
     audits, jobs = read(keys.AUDITS, AuditSummary, held=False), read(keys.JOBS, JobReport)
-    return Fleet(nodes, drivers, tuple(unreadable), audits=audits, later=tuple(later), jobs=jobs)
+    return Fleet(
+        nodes, drivers, tuple(unreadable), audits=audits, later=tuple(later), jobs=jobs, stopped=stopped
+    )

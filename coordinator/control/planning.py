@@ -1,12 +1,13 @@
 """The second step of a round: sizes, a node for every process, and then pools and moves. Pure."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from coordinator.control.assigning import assign, unschedulable, until_replaced, wanted_processes
 from coordinator.control.joining import Joining, only_joined
+from coordinator.control.node_alerts import lost_nodes, node_alerts
 from coordinator.control.nodes.planner import not_in_service, plan_pools, room_to_come, unhurried
 from coordinator.control.readings import KafkaSnapshot, combine, known_topics, worker_readings
 from coordinator.control.sizing.decide import Decision, decide
@@ -97,7 +98,7 @@ def revised(
     Every other repeats that decision from the same inputs, so that it takes no second step on one reading.
     """
     plan = latest.plan
-    in_force = replace(last.seen.in_force or Plan(time=0), nodes=plan.nodes)
+    in_force = replace(last.seen.in_force or Plan(time=0), nodes=plan.nodes, lost_nodes=plan.lost_nodes)
     before = replace(last.seen, in_force=in_force, rosters=plan.rosters)
     after = replace(before, overrides=overrides)
     old, new = _terms(config, before, last.thresholds), _terms(config, after, thresholds)
@@ -225,8 +226,10 @@ def _sizes_and_places(
     for name, alerts in raised.items():
         if alerts:
             sizes[name] = replace(sizes[name], alerts=_merged_alerts(sizes[name].alerts, alerts))
-    regional = (*_node_alerts(fleet), *audit_alerts(fleet.audits if config.traces_kafka else {}, plan.time))
-    return replace(plan, virtual_clusters=sizes, nodes=nodes, alerts=regional), memories, homeless
+    plan = replace(plan, virtual_clusters=sizes, nodes=nodes)
+    lost, audits = lost_nodes(plan, fleet, seen.in_force), fleet.audits if config.traces_kafka else {}
+    regional = (*node_alerts(fleet, lost), *audit_alerts(audits, plan.time))
+    return replace(plan, lost_nodes=lost, alerts=regional), memories, homeless
 
 
 def _holds(config: Config, seen: Observation, consumers: Mapping[str, Consumers]) -> dict[str, Hold]:
@@ -252,15 +255,3 @@ def _merged_alerts(from_rules: tuple[Reason, ...], from_nodes: list[Reason]) -> 
     """Where both raise the same alert, the nodes know the cause."""
     known = {alert.code for alert in from_nodes}
     return (*(alert for alert in from_rules if alert.code not in known), *from_nodes)
-
-
-def _node_alerts(fleet: Fleet) -> Iterator[Reason]:
-    for node, report in fleet.nodes.items():
-        if report.problem:
-            yield Reason(Code.NODE_UNHEALTHY, f"Node {node} starts nothing new: {report.problem}.")
-        if report.ingestion and report.ingestion.problem:
-            yield Reason(Code.INGESTION_UNHEALTHY, f"On node {node}: {report.ingestion.problem}")
-        if report.recorder.problem:
-            yield Reason(Code.RECORDER_UNHEALTHY, f"On node {node}: {report.recorder.problem}")
-    for problem in fleet.unreadable:
-        yield Reason(Code.UNREADABLE_REPORT, problem)

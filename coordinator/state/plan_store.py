@@ -1,7 +1,7 @@
 """The plan in Consul: a summary, and a key for each node, pool and virtual cluster."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 from tidegate.common.codec import Time, decode_if_sound, encode
@@ -32,6 +32,7 @@ class _Summary:
     region: str | None = None
     overrides: tuple[Override, ...] = ()
     alerts: tuple[Reason, ...] = ()
+    lost_nodes: dict[str, Time] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def stored_values(plan: Plan, interval: float, region: str | None) -> dict[str, 
     }
     parts = {f"{folder}/{name}": part for folder, inside in folders.items() for name, part in inside.items()}
     parts[keys.SUMMARY] = _Summary(
-        plan.version, plan.time, interval, region, plan.overrides, plan.alerts[:MAX_ALERTS]
+        plan.version, plan.time, interval, region, plan.overrides, plan.alerts[:MAX_ALERTS], plan.lost_nodes
     )
     return {key: encode(part).encode() for key, part in parts.items()}
 
@@ -88,6 +89,7 @@ class PlanStore:
             time=summary.time,
             virtual_clusters=self._folder(VirtualClusterPlan, keys.VIRTUAL_CLUSTER_PLANS, values),
             nodes=self._folder(NodePlan, keys.NODE_PLANS, values),
+            lost_nodes=summary.lost_nodes,
             pools=self._folder(PoolPlan, keys.POOL_PLANS, values),
             worker_pools=self._folder(WorkerPoolPlan, keys.WORKER_POOL_PLANS, values),
             jobs=self._folder(JobPlan, keys.JOB_PLANS, values),

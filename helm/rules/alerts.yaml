@@ -177,7 +177,10 @@ groups:
           runbook_url: docs/runbooks.md#tidegatecannotresize
 
       - alert: TidegateNodesUnwell
-        expr: max by (region, code) (tidegate_alerts{code=~"node_silent|node_unhealthy|drain_stuck|replacement_blocked"})
+        expr: |-
+          max by (region, code) (
+            tidegate_alerts{code=~"node_silent|node_lost|consul_flapping|node_unhealthy|drain_stuck|replacement_blocked"}
+          )
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -297,7 +300,8 @@ groups:
               code!~"crashing|roll_stopped|handler_hung|handler_failing|kafka_connection|query_failed|commit_failed",
               code!~"hpa_conflict|workload_unreadable|resize_failed|cannot_resize",
               code!~"hpa_missing|hpa_not_following|rollout_stalled|replicas_reset",
-              code!~"launch_failed|pool_unreadable|pool_call_failed|node_silent|node_unhealthy|drain_stuck|replacement_blocked",
+              code!~"launch_failed|pool_unreadable|pool_call_failed",
+              code!~"node_silent|node_lost|consul_flapping|node_unhealthy|drain_stuck|replacement_blocked",
               code!~"destination_down|events_missing|rows_vanished|repair_needs_approval",
               code!~"table_rejects|changes_passed_over",
               code!~"audit_overdue|audit_incomplete|traces_shed|recorder_unhealthy",

@@ -24,6 +24,7 @@ from tidegate.stores.consul.presence import REPORT_SECONDS, Presence
 log = logging.getLogger(__name__)
 
 SILENT_SECONDS = 3 * REPORT_SECONDS
+FAREWELL_SECONDS = 300
 
 
 def this_agent(home: Path) -> AgentId:
@@ -78,6 +79,8 @@ class NodePresence(Presence):
         return self._lease.held()
 
     def close(self) -> None:
+        if self.held():
+            self._say_farewell()
         super().close()
         self._withdraw()
 
@@ -97,6 +100,8 @@ class NodePresence(Presence):
     def _claim(self) -> bool:
         self._beats += 1
         if held := self._lease.hold(encode(replace(self._node_report(), agent=self._me, beat=self._beats))):
+            if not self.ours:  # a predecessor's farewell would hide this agent's death
+                self._consul.transact([self._consul.delete(self._key + keys.FAREWELL)])
             self.ours, self._seen, self._rival = True, None, None
             self._settled()
             self._withdraw()
@@ -138,6 +143,13 @@ class NodePresence(Presence):
             self._consul, f"{self._key}@{_digest(self._me)}"
         )
         complaint.hold(encode(NodeReport(units=0, leaving=True, alerts=(alert,))))
+
+    def _say_farewell(self) -> None:
+        """So that the node is not taken for lost. Its session is never renewed, so Consul clears it away."""
+        key = self._key + keys.FAREWELL
+        with suppress(ServiceError):
+            session = self._consul.create_session(self._consul.path(key), FAREWELL_SECONDS, 0)
+            self._consul.acquire(key, encode(NodeReport(units=0, leaving=True)), session)
 
     def _withdraw(self) -> None:
         complaint, self._complaint = self._complaint, None

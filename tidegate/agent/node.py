@@ -171,7 +171,9 @@ class _Agent:
         self._ingestion.reconfigure(installation, node.workers)
 
     def _alerts(self, unwritable: str | None) -> tuple[Reason, ...]:
+        flapping = self._presence.outage.flapping
         texts = {
+            Code.CONSUL_FLAPPING: flapping and f"Its reports keep failing. The last cause: {flapping}",
             Code.INVALID_CONFIG: self._watcher.refusal,
             Code.RESTART_NEEDED: self._watcher.restart_needed,
             Code.HOME_UNWRITABLE: unwritable,

@@ -3,9 +3,12 @@
 import logging
 import re
 import time
+from collections import deque
+from collections.abc import Callable
 from urllib.parse import quote, quote_plus
 
 MIN_CONCEALED = 8  # a shorter text turns up by chance, and the gaps would give it away
+FLAPS, FLAPS_WITHIN = 3, 60.0
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _secrets: set[str] = set()
 
@@ -52,14 +55,26 @@ def log_to_stderr(level: int = logging.INFO) -> None:
 class Outage:
     """Logs a recurring failure when it starts or changes, and when it ends."""
 
-    def __init__(self, log: logging.Logger, recovered: str) -> None:
-        self._log, self._recovered = log, recovered
+    def __init__(
+        self, log: logging.Logger, recovered: str, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._log, self._recovered, self._clock = log, recovered, clock
+        self._starts: deque[float] = deque(maxlen=FLAPS)
+        self._last_problem = ""
         self.problem: str | None = None
 
+    @property
+    def flapping(self) -> str | None:
+        """The last problem, while it keeps coming back. A look at `problem` could miss it every time."""
+        often = len(self._starts) == FLAPS and self._clock() - self._starts[0] <= FLAPS_WITHIN
+        return self._last_problem if often else None
+
     def failed(self, error: Exception) -> None:
+        if self.problem is None:
+            self._starts.append(self._clock())
         if str(error) != self.problem:
             self._log.warning("%s", error)
-        self.problem = str(error)
+        self.problem = self._last_problem = str(error)
 
     def succeeded(self) -> None:
         if self.problem is not None:

@@ -289,6 +289,8 @@ class Plan:
     worker_pools: dict[str, WorkerPoolPlan] = field(default_factory=dict)
     jobs: dict[str, JobPlan] = field(default_factory=dict)
     nodes: dict[str, NodePlan] = field(default_factory=dict)
+    lost_nodes: dict[str, Time] = field(default_factory=dict)
+    """Those that have lately stopped reporting unannounced, and when."""
     pools: dict[str, PoolPlan] = field(default_factory=dict)
     rosters: dict[str, Roster] = field(default_factory=dict)
     tenants: dict[str, tuple[str, ...]] = field(default_factory=dict)

@@ -182,6 +182,11 @@ class Code(StrEnum):
         "changes_passed_over", CONSUMERS, "Many changes lose to older arrivals, so rows may be out of date",
         "If the source's log started again, run the `tidegate new-history` that the alert gives.",
     )
+    STORAGE_SLOW = (
+        "storage_slow", CONSUMERS,
+        "S3 takes over a second for each of a driver's small calls, so batches are slow",
+        "Check the network between that driver and S3",
+    )
     QUERY_FAILED = "query_failed", CONSUMERS, "A Spark batch failed, and runs again", "Read the driver's log"
     COMMIT_FAILED = (
         "commit_failed", CONSUMERS, "A driver cannot commit to the group",
@@ -372,6 +377,15 @@ class Code(StrEnum):
         "home_unwritable", REGION,
         "An agent cannot write to its home, so it may not start or change consumers",
         "Free space on that disk, or mend the folder's permissions",
+    )
+    NODE_LOST = (
+        "node_lost", REGION,
+        "A node outside a pool stopped reporting in the last half hour, and its agent was not stopped",
+        "Check the machine, its agent, and its way to Consul",
+    )
+    CONSUL_FLAPPING = (
+        "consul_flapping", REGION, "An agent's reports to Consul have failed three times in a minute",
+        "Check the network between that node and Consul",
     )
     NODE_UNHEALTHY = (
         "node_unhealthy", REGION, "A node is past `max_cpu` or `max_memory`",

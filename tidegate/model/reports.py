@@ -258,6 +258,8 @@ class Fleet:
     later: tuple[str, ...] = ()
     """The same as `unreadable`, for the reports that are from a later release."""
     jobs: dict[str, JobReport] = field(default_factory=dict)
+    stopped: frozenset[str] = frozenset()
+    """The nodes whose agents have been stopped in the last few minutes."""
 
     @cached_property
     def services(self) -> dict[str, dict[str, ServiceReport]]:

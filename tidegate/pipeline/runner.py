@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 
 from tidegate.common import threads
 from tidegate.common.logs import Outage
-from tidegate.common.units import say_count
+from tidegate.common.units import say_count, say_duration
 from tidegate.config.masks import mask_warnings
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import KafkaAccess
@@ -34,6 +34,7 @@ from tidegate.spark.master import would_share_machines
 from tidegate.spark.tidegate_attach import MIN_TIMED, Executors, SpeedMeter, Work
 from tidegate.stores.ledger.batches import Batch, Ledger, Owner
 from tidegate.stores.ledger.database import Database
+from tidegate.stores.objects.latency import SLOW_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -94,6 +95,8 @@ class Runner:
         alerts = [reason for until, reason in self._notices.values() if time.monotonic() < until]
         if problem := self._outage.problem:
             alerts.append(Reason(Code.QUERY_FAILED, f"{problem} The batch runs again."))
+        elif problem := self._outage.flapping:
+            alerts.append(Reason(Code.QUERY_FAILED, f"Batches keep failing. The last cause: {problem}"))
         if self.prepared.is_set():
             alerts += [
                 Reason(Code.DESTINATION_DOWN, f"{why} Its events are parked until it is back.")
@@ -103,6 +106,9 @@ class Runner:
                 Reason(Code.TABLE_REJECTS, f"Table {table} of tenant {tenant} rejects every row, for {why}.")
                 for (tenant, table), why in list(self._batches.broken_tables.causes.items())[:3]
             ]
+            if self._batches.storage_latency.slow:
+                text = f"The driver's small calls to S3 each take more than {say_duration(SLOW_SECONDS)}."
+                alerts.append(Reason(Code.STORAGE_SLOW, text))
             alerts += self._commits.alerts()
             alerts += self._losses.alerts(time.time())
         return tuple(alerts)

@@ -6,7 +6,7 @@ from coordinator.control.readings import KafkaSnapshot
 from tests.support.readings import even
 from tests.support.site import codes
 from tidegate.config.schema import Config
-from tidegate.model.plan import Assignment, JobPlan, NodePlan, Plan, VirtualClusterPlan
+from tidegate.model.plan import Assignment, JobPlan, NodePlan, Plan, PoolNode, PoolPlan, VirtualClusterPlan
 from tidegate.model.reading import GroupLag
 from tidegate.model.reports import DriverReport, Fleet, JobReport, NodeReport, ServiceReport, WorkloadReport
 
@@ -54,6 +54,26 @@ def test_a_missing_nodes_consumers_move_unless_consul_has_only_just_come_back():
     before, fleet = in_force(a=1, b=2), Fleet({"a": node(1)})
     assert planned(fleet, in_force=before, settling=True).nodes == before.nodes
     assert planned(fleet, in_force=before).nodes == in_force(a=3).nodes
+
+
+def test_a_node_that_stops_reporting_is_named_until_it_is_back_or_half_an_hour_has_passed():
+    before, fleet = in_force(a=1, b=2), Fleet({"a": node(1)})
+    assert planned(fleet, in_force=before, settling=True).alerts == ()
+    lost = planned(fleet, in_force=before)
+    assert (codes(lost.alerts), "Node b " in lost.alerts[0].text) == (["node_lost"], True)
+    assert planned(fleet, in_force=lost).alerts == lost.alerts
+    assert planned(Fleet({"a": node(3), "b": node()}), in_force=lost).alerts == ()
+    for since in (lost.time - 1801, lost.time + 1801):  # or the clock was set back
+        assert planned(fleet, in_force=replace(lost, lost_nodes={"b": since})).alerts == ()
+
+
+def test_a_node_is_not_lost_if_it_was_stopped_or_drained_or_its_pool_watches_it():
+    before, fleet = in_force(a=1, b=2), Fleet({"a": node(1)})
+    drained = replace(before, nodes=before.nodes | {"b": NodePlan(drain=True)})
+    pool = PoolPlan(nodes={"i-1": PoolNode(stage="ready", since=0, units=8, price=0, name="b")})
+    assert planned(replace(fleet, stopped=frozenset("b")), in_force=before).alerts == ()
+    assert planned(fleet, in_force=drained).alerts == ()
+    assert planned(fleet, in_force=replace(before, pools={"p": pool})).alerts == ()
 
 
 def test_observing_neither_starts_nor_stops():

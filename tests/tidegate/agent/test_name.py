@@ -88,6 +88,18 @@ def test_a_silent_holder_is_no_duplicate_and_only_its_own_host_ends_its_session(
     assert (region.report(successor, after=SILENT_SECONDS), region.alerts()) == ([takes_it], "")
 
 
+def test_an_agent_that_is_stopped_says_so_until_its_name_is_taken_again(region):
+    first, copy, successor = (region.agent(host) for host in ("alpha", "beta", "gamma"))
+    region.report(first, copy, first, copy)
+    copy.close()
+    assert read_fleet(region.consul).stopped == set()
+    first.close()
+    assert ((fleet := read_fleet(region.consul)).nodes, fleet.stopped) == ({}, {"n1"})
+    assert region.report(successor) == [True]
+    region.expire()
+    assert ((fleet := read_fleet(region.consul)).nodes, fleet.stopped) == ({}, set())
+
+
 def test_only_a_process_that_can_be_looked_up_is_known_to_have_ended(tmp_path):
     me = replace(this_agent(tmp_path), pid_space="a")
     others = replace(me, pid=2**30), replace(me, pid=os.getppid()), replace(me, pid=2**30, pid_space="b")

@@ -27,6 +27,8 @@ JOB_PLANS = "jobs"
 ROSTERS = "rosters"
 TENANTS = "tenants"
 
+FAREWELL = "@stopped"  # after a node's name, under NODES
+
 
 def node_plan(node: str) -> str:
     return f"{PLAN}/{NODE_PLANS}/{node}"

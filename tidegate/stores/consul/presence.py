@@ -28,6 +28,7 @@ class Presence:
         self._consul, self._key, self._report, self._session_file = consul, key, report, session_file
         self._lease = Lease(consul, key)
         self._wake, self._closed = threading.Event(), threading.Event()
+        self.outage = Outage(log, f"Reporting to {consul.path(key)} in Consul again.")
         self.established = threading.Event()
         """Set once the key has been ours."""
 
@@ -43,15 +44,14 @@ class Presence:
         self._lease.release()
 
     def _keep_reporting(self) -> None:
-        outage = Outage(log, f"Reporting to {self._consul.path(self._key)} in Consul again.")
         while not self._closed.is_set():
             self._wake.clear()
             try:
                 self._report_once()
-                outage.succeeded()
+                self.outage.succeeded()
             except ServiceError as error:
                 if not self._closed.is_set():
-                    outage.failed(error)
+                    self.outage.failed(error)
             self._wake.wait(REPORT_SECONDS)
 
     def _report_once(self) -> None:
