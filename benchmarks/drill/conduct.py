@@ -84,7 +84,7 @@ class Conductor:
 
     def _strike(self, fault: Fault) -> bool:
         with suppress(NoVictimError, psutil.NoSuchProcess):
-            self._injuries[fault] = injury = inflict(self._system, self._watch, fault)
+            self._injuries[fault] = injury = inflict(self._system, fault)
             self._began[fault] = time.monotonic()
             self._say(f"    {fault.kind.name}: {injury.victim}")
         return fault in self._injuries

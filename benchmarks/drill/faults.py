@@ -11,7 +11,6 @@ import psutil
 from benchmarks.drill import handler
 from benchmarks.drill.schedule import Fault
 from benchmarks.drill.system import AGENTS, BROKERS, CONSULS, DAEMONS, DISK_BUDGET_MIB, System
-from benchmarks.drill.watch import Watch
 from tests.support.links import Link
 
 T = TypeVar("T")
@@ -35,7 +34,7 @@ class Injury(NamedTuple):
     is_replaced: Callable[[], bool] = lambda: False
 
 
-def inflict(system: System, watch: Watch, fault: Fault) -> Injury:
+def inflict(system: System, fault: Fault) -> Injury:
     harm, part = fault.kind.harm, fault.kind.part
     if harm == "fill":
         return Injury("both nodes", _fill_disk_budget(system))
@@ -52,9 +51,7 @@ def inflict(system: System, watch: Watch, fault: Fault) -> Injury:
     thaw = _strike([process for name in names for process in system.family(name)[whole]], harm)
 
     def is_replaced() -> bool:
-        if part == "leader":
-            return system.witness.leader not in names
-        return part in ("agent", "node") and names[0] not in watch.nodes
+        return part == "leader" and system.witness.leader not in names
 
     # A service manager would start these again. The rest is tidegate's to replace.
     return Injury(", ".join(names), partial(system.start, *names) if harm == "kill" else thaw, is_replaced)

@@ -13,7 +13,7 @@ class Kind(NamedTuple):
     harm: str
     part: str
     cause: Cause | None = None
-    """None where tidegate has no alert for it. Such a fault fails the drill if it lasts over a minute."""
+    """None for a process that tidegate replaces. The drill fails if that takes over a minute."""
 
     @property
     def name(self) -> str:
@@ -31,6 +31,7 @@ _KAFKA = Cause(
 )
 _S3 = Cause(("query_failed", "destination_down", "recorder_unhealthy"), "s3://")
 _LEDGER = Cause(("query_failed",), "ledger")
+_NODE = Cause(("node_lost",), "Node n")
 _DESTINATION = Cause(("destination_down",), "postgresql://")
 
 
@@ -56,20 +57,21 @@ FAMILIES = {
     ],
     "storage": [
         *_processes("s3", cause=_S3),
-        Kind("slow", "s3-link"),
+        Kind("slow", "s3-link", Cause(("storage_slow",), "S3")),
         Kind("drop-replies", "s3-link", _S3),
     ],
     "database": [
         *_processes("database", cause=Cause(("query_failed", "destination_down"), "postgresql://")),
         Kind("drop-replies", "destination-link", _DESTINATION),
         Kind("drop-requests", "ledger-link", _LEDGER),
-        Kind("flap", "ledger-link"),
+        Kind("flap", "ledger-link", _LEDGER),
     ],
     "nodes": [
-        *_processes("agent", "consumer", "driver", "executor"),
-        Kind("freeze", "node"),
-        Kind("flap", "agent-link"),
-        Kind("drop-requests", "agent-link"),
+        *_processes("agent", cause=_NODE),
+        *_processes("consumer", "driver", "executor"),
+        Kind("freeze", "node", _NODE),
+        Kind("flap", "agent-link", Cause(("consul_flapping", "node_lost"), "Consul")),
+        Kind("drop-requests", "agent-link", _NODE),
         Kind("fill", "disk", Cause(("traces_shed",), "")),
         Kind("hang", "handler", Cause(("handler_hung", "stuck_partition"), r"clicks\.events")),
     ],

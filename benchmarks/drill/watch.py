@@ -3,7 +3,7 @@
 import threading
 import time
 from bisect import bisect_right
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -50,8 +50,6 @@ class Watch:
         """How often both daemons said at once that they lead."""
         self.alerts: list[Alert] = []
         """Each alert, each time that either daemon showed it."""
-        self.nodes: Collection[str] = ()
-        """Those that the leader counts on."""
         self.sizes: list[int] = []
         """The handlers' sizes in turn. One counts once the plan and Kafka's list of members agree on it."""
         self.reader_of_moved = HOME
@@ -134,7 +132,6 @@ class Watch:
         for alert in shown:
             self._note(f"{daemon} {alert.code}: {alert.text}")
         if daemon == self._system.witness.leader and (plan := status.get("plan")):
-            self.nodes = set(status["nodes"])
             self._wanted = plan["virtual_clusters"]["clicks"]["consumers"]
 
     def _note(self, line: str) -> None:
