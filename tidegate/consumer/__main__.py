@@ -7,7 +7,8 @@ from functools import partial
 from tidegate.common.signals import stop_on_signal
 from tidegate.config.installation import Installation
 from tidegate.consumer.callers import HandlerProcess
-from tidegate.consumer.handling import Decode, Handling
+from tidegate.consumer.events import Decode
+from tidegate.consumer.handling import Handling
 from tidegate.consumer.loop import ConsumerLoop
 from tidegate.consumer.parking import Parker
 from tidegate.kafka.access import KafkaAccess

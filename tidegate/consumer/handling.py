@@ -1,61 +1,37 @@
-"""Having a handler called: tracing each event, timing the work, and holding back what fails or hangs."""
+"""Having a handler called: timing the work, and going round the calls that hang."""
 
 import logging
 import math
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tidegate.common.back_off import back_off
-from tidegate.common.logs import Outage, redacted
-from tidegate.common.units import say_count, say_duration
+from tidegate.common.units import say_duration
 from tidegate.config.consumers import Consumer
 from tidegate.config.schema import Config
 from tidegate.config.topics import tenant_of
 from tidegate.consumer.backlog import Partition
 from tidegate.consumer.callers import FROZEN_SECONDS, Caller, CrashError
-from tidegate.errors import ServiceError, TidegateError
-from tidegate.model.balance import DROPPED, PARKED
-from tidegate.model.event import event_id
-from tidegate.model.late_count import LateCount
-from tidegate.model.parked import HANDLER_STAGE, TIMED_OUT
+from tidegate.consumer.events import Decode, Events
+from tidegate.consumer.outcomes import Outcomes, Park
+from tidegate.errors import TidegateError
+from tidegate.model.parked import TIMED_OUT
 from tidegate.model.plan import Reason
 from tidegate.model.reasons import Code
-from tidegate.model.replay_header import replay_header_in
 from tidegate.recorder.recorder import Recorder
 from tidegate.runtime.handler_process import Fields, Raised
 
-if TYPE_CHECKING:
-    from tidegate.pipeline.decoding.registry.records import Decoded
-
 log = logging.getLogger(__name__)
 
-Decode = Callable[[Sequence[Any]], list["Decoded"]]
-Park = Callable[[Fields, Raised, int], Future[str | None]]
-FIRST_RETRY = 0.5
-MAX_RETRY = 30.0
-REGISTRY_RETRY = 5.0
+START_RETRY = 30.0
 SPEED_SMOOTHING = 30.0  # busy seconds
-MAX_TIMESTAMP_MS = 253402300799_000  # a producer can put any number there; this is the end of year 9999
 MAX_SLICE = 1.0  # seconds, after which a handler that has slowed down gives the rest of its slice back
 LOOK_SECONDS = 0.05
 EXIT_SECONDS = 5.0  # for a spare process's exit hooks
 MAX_HUNG, MAX_HUNG_OF_A_TENANT = 8, 4  # each takes a process, and one tenant must not take them all
-NOTICE_SECONDS = 900.0
 MAX_ID = 100
-
-
-@dataclass
-class Failure:
-    event: Fields
-    attempts: int
-    error_type: str
-    retry_at: float
-    parking: Future[str | None] | None = None
-    not_parked: str = ""
 
 
 @dataclass
@@ -77,21 +53,15 @@ class Handling:
         clock: Callable[[], float] = time.monotonic,
         decode: Decode | None = None,
     ) -> None:
-        self._start, self._recorder, self._clock, self._park = start, recorder, clock, park
+        self._start, self._settings, self._clock = start, settings, clock
         self._template, self._names_ids = config.topic_template, not config.traces.id_key
-        self._settings = settings
+        self._events = Events(config.topic_template, settings.id_field, decode, clock)
+        self.outcomes = Outcomes(recorder, park, settings.park_after, clock)
         self._caller: Caller | None = start()
         """The one that takes the next slice."""
         self._start_at = -math.inf
-        self._failures: dict[Partition, Failure] = {}
         self._hung: dict[Partition, Hung] = {}
         self._offsets = self._busy = 0.0
-        self._decode, self._outage = decode, Outage(log, "Schemas can be read again.")
-        self._lacking_schemas: dict[Partition, float] = {}
-        """When each may be tried again."""
-        self._parked, self._notice = 0, (-math.inf, "")
-        self.max_delay: float | None = None
-        self.late_counts: dict[Partition, LateCount] = {}
 
     @property
     def speed(self) -> float | None:
@@ -101,7 +71,7 @@ class Handling:
     @property
     def busy(self) -> set[Partition]:
         """The partitions whose next event is in a hung call, or is being parked."""
-        return self._hung.keys() | {key for key, failure in self._failures.items() if failure.parking}
+        return self._hung.keys() | self.outcomes.parking
 
     def ready(self, wait: float = LOOK_SECONDS) -> bool:
         """Whether a process can take a slice. One is started if the last is held up by a hung call."""
@@ -115,7 +85,7 @@ class Handling:
             # Perhaps two cannot run at once. A crash would end the call, which may only be slow.
             log.warning("No other process can take over from the hung call. %s", error)
             self._replace_caller(None)
-            self._start_at = self._clock() + MAX_RETRY
+            self._start_at = self._clock() + START_RETRY
             return False
 
     def handle(
@@ -127,21 +97,18 @@ class Handling:
             return left
         held_back = self.held_back(batch)
         for partition, records in batch.items():
-            if partition not in held_back and (decoded := self._decoded(partition, records)) is not None:
-                tenant = tenant_of(partition[0], self._template)
-                events += [self._event(*pair, tenant) for pair in zip(records, decoded, strict=True)]
+            if partition not in held_back and (found := self._events.of(partition, records)) is not None:
+                events += found
                 given.append(partition)
         done, went_well = self._call(events, hurry) if events else (0, False)
         offsets = 0
         for partition in given:
             records = left.pop(partition)
-            if done < len(records):
-                left[partition] = records[done:]
-            offsets += (records[done].offset if partition in left else records[-1].offset + 1) - records[
-                0
-            ].offset
+            if rest := records[done:]:
+                left[partition] = rest
+            offsets += (rest[0].offset if rest else records[-1].offset + 1) - records[0].offset
             done = max(done - len(records), 0)
-        self._recorder.flush()
+        self.outcomes.flush()
         if offsets and went_well:  # a hung call says nothing of how many consumers the others need
             busy = self._clock() - began + fetching
             decay = math.exp(-busy / SPEED_SMOOTHING)
@@ -152,10 +119,10 @@ class Handling:
         """Look after the `busy` partitions. Returns the next offset of each whose event is now done with."""
         passed = {}
         for key in self.busy.intersection(assigned):
-            if event := self._settle_call(key) if key in self._hung else self._settle_parking(key):
+            if event := self._settle_call(key) if key in self._hung else self.outcomes.settle_parking(key):
                 passed[key] = event.offset + 1
         if passed:
-            self._recorder.flush()
+            self.outcomes.flush()
         return passed
 
     def keep_only(self, assigned: Collection[Partition]) -> None:
@@ -165,15 +132,12 @@ class Handling:
                 "The call for %s is ended, as its partition is given up.", self._hung[key].event.position
             )
             self._hung.pop(key).caller.end(0)
-        self._failures = {key: failure for key, failure in self._failures.items() if key in assigned}
+        self.outcomes.keep_only(assigned)
 
     def held_back(self, partitions: Collection[Partition]) -> set[Partition]:
         """Those that are busy, or whose failed event or missing schema is not yet due for another try."""
-        now = self._clock()
-        self._lacking_schemas = {key: at for key, at in self._lacking_schemas.items() if at > now}
-        held = self.busy | self._lacking_schemas.keys()
-        held |= {key for key, failure in self._failures.items() if failure.retry_at > now}
-        if self._caller is None and (len(self._hung) >= MAX_HUNG or now < self._start_at):
+        held = self.busy | self._events.lacking_schemas() | self.outcomes.backing_off
+        if self._caller is None and (len(self._hung) >= MAX_HUNG or self._clock() < self._start_at):
             return set(partitions)
         if len(self._hung) >= MAX_HUNG_OF_A_TENANT:
             hung = Counter(self._tenant(key) for key in self._hung)
@@ -181,7 +145,7 @@ class Handling:
         return held.intersection(partitions)
 
     def alerts(self) -> tuple[Reason, ...]:
-        alerts = []
+        alerts = tuple(self.outcomes.alerts(self._hung))
         if self._hung:
             event, timeout = next(iter(self._hung.values())).event, self._limits()[0]
             named = f"{event.id[:MAX_ID]!r} at " if self._names_ids and event.id != event.position else ""
@@ -190,20 +154,8 @@ class Handling:
                 f"the handler has not returned from {named}{event.position} within {say_duration(timeout)}"
                 f"{others}. That partition waits for it. More consumers or partitions cannot help."
             )
-            alerts.append(Reason(Code.HANDLER_HUNG, text, f"tidegate trace {event.position}"))
-        failures = (failure for key, failure in self._failures.items() if key not in self._hung)
-        for failure in sorted(failures, key=lambda failure: -failure.attempts)[:2]:
-            how = "was ended" if failure.error_type == TIMED_OUT else f"raised {failure.error_type}"
-            text = f"the handler {how} {say_count(failure.attempts, 'time')} on {failure.event.position}."
-            text += f" That partition waits until it passes.{failure.not_parked}"
-            alerts.append(Reason(Code.HANDLER_FAILING, text))
-        if problem := self._recorder.problem:
-            alerts.append(
-                Reason(Code.TRACES_SHED, f"{say_count(self._recorder.shed, 'trace')} shed: {problem}.")
-            )
-        if self._clock() < self._notice[0]:
-            alerts.append(Reason(Code.PARKED, self._notice[1], "tidegate parked list"))
-        return tuple(alerts)
+            return (Reason(Code.HANDLER_HUNG, text, f"tidegate trace {event.position}"), *alerts)
+        return alerts
 
     def close(self) -> None:
         self.keep_only(())
@@ -211,7 +163,7 @@ class Handling:
             self._caller.end(self._settings.stop_deadline)
 
     def _limits(self) -> tuple[float, float]:
-        return self._settings.call_limits(self.max_delay)
+        return self._settings.call_limits(self.outcomes.max_delay)
 
     def _tenant(self, partition: Partition) -> str:
         return tenant_of(partition[0], self._template) or partition[0]
@@ -230,10 +182,10 @@ class Handling:
             now = self._clock()  # before the look: past `until`, at most one call begins after those seen
             progress = caller.progress(LOOK_SECONDS)
             for returned_at in progress.returned_at:
-                self._passed(events[done], "handled", returned_at)
+                self.outcomes.handled(events[done], returned_at)
                 done += 1
             if progress.raised:
-                self._failed(events[done], progress.raised)
+                self.outcomes.failed(events[done], progress.raised)
             if progress.ended:
                 return done, not progress.raised
             if progress.returned_at:
@@ -246,7 +198,7 @@ class Handling:
                 self._hung[event.topic, event.partition] = Hung(event, caller, since)
                 if now - since >= timeout:
                     log.warning("The handler hangs on %s. The other partitions go on.", event.position)
-                    self._trace(event, "hung", self._attempt(event))
+                    self.outcomes.hung(event)
                 return done, False
 
     def _settle_call(self, key: Partition) -> Fields | None:
@@ -256,127 +208,13 @@ class Handling:
         if not progress.ended:
             if self._clock() - hung.since >= kill_after:
                 self._hung.pop(key).caller.end(0)
-                self._failed(hung.event, Raised(TIMED_OUT, f"It was ended after {say_duration(kill_after)}."))
+                self.outcomes.failed(
+                    hung.event, Raised(TIMED_OUT, f"It was ended after {say_duration(kill_after)}.")
+                )
             return None
         self._replace_caller(self._hung.pop(key).caller)
         if progress.raised:
-            self._failed(hung.event, progress.raised)
+            self.outcomes.failed(hung.event, progress.raised)
         for returned_at in hung.returned_at:
-            self._passed(hung.event, "handled", returned_at)
+            self.outcomes.handled(hung.event, returned_at)
         return hung.event if hung.returned_at else None
-
-    def _settle_parking(self, key: Partition) -> Fields | None:
-        failure = self._failures[key]
-        if not (failure.parking and failure.parking.done()):
-            return None
-        event, parking, failure.parking = failure.event, failure.parking, None
-        try:
-            file = parking.result()
-        except (TidegateError, OSError) as error:
-            failure.not_parked = redacted(f" It could not be parked: {error}")
-            log.warning("%s could not be parked: %s", event.position, error)
-            return None
-        self._passed(event, PARKED if file else DROPPED, time.time(), failure, file)
-        if file:
-            self._parked = 1 + self._parked * (self._clock() < self._notice[0])
-            last = f"the last at {event.position} for {failure.error_type}"
-            text = f"the handler's process parked {say_count(self._parked, 'event')}, {last}."
-            self._notice = self._clock() + NOTICE_SECONDS, text
-            log.warning("Parked %s. See `tidegate parked list`.", event.position)
-        return event
-
-    def _decoded(self, partition: Partition, records: Sequence[Any]) -> Sequence["Decoded | None"] | None:
-        """None while they must wait for the schema registry."""
-        if not self._decode:
-            return [None] * len(records)
-        try:
-            decoded = self._decode(records)
-        except ServiceError as error:
-            self._outage.failed(error)
-            self._lacking_schemas[partition] = self._clock() + REGISTRY_RETRY
-            return None
-        if not self._lacking_schemas:
-            self._outage.succeeded()
-        return decoded
-
-    def _attempt(self, event: Fields) -> int:
-        earlier = self._failures.get((event.topic, event.partition))
-        return earlier.attempts + 1 if earlier and earlier.event.offset == event.offset else 1
-
-    def _failed(self, event: Fields, raised: Raised) -> None:
-        key, attempt = (event.topic, event.partition), self._attempt(event)
-        details = f"\n{raised.traceback or raised.text}".rstrip() if attempt == 1 else ""
-        log.warning("The handler failed on %s, try %d.%s", event.position, attempt, details)
-        self._trace(event, "failed", attempt, raised.error_type)
-        if raised.error_type == MemoryError.__name__:  # the process may be at fault, and not the event
-            raise CrashError(f"The handler ran out of memory on {event.position}.")
-        failure = Failure(
-            event, attempt, raised.error_type, self._clock() + back_off(attempt, FIRST_RETRY, MAX_RETRY)
-        )
-        if (most := self._settings.park_after) and (attempt >= most or raised.error_type == TIMED_OUT):
-            failure.parking = self._park(event, raised, attempt)
-            failure.not_parked = self._failures[key].not_parked if attempt > 1 else ""
-        self._failures[key] = failure
-
-    def _passed(
-        self, event: Fields, outcome: str, at: float, failure: Failure | None = None, file: str | None = None
-    ) -> None:
-        key = event.topic, event.partition
-        if failure:
-            self._trace(event, outcome, failure.attempts, failure.error_type, file)
-        else:
-            self._trace(event, outcome, self._attempt(event) if self._failures else 1)
-        self._failures.pop(key, None)
-        if self.max_delay is None:
-            self.late_counts.pop(key, None)
-            return
-        since, late = self.late_counts.get(key) or (event.offset, 0)
-        self.late_counts[key] = LateCount(since, late + (at - event.sent_ms / 1000 > self.max_delay))
-
-    def _trace(
-        self,
-        event: Fields,
-        outcome: str,
-        attempt: int,
-        error_type: str | None = None,
-        file: str | None = None,
-    ) -> None:
-        self._recorder.record(
-            event.id,
-            HANDLER_STAGE,
-            outcome,
-            topic=event.topic,
-            partition=event.partition,
-            offset=event.offset,
-            timestamp_ms=event.timestamp_ms,
-            headers=event.headers,
-            tenant=event.tenant,
-            attempt=attempt,
-            error_type=error_type,
-            detail=file,
-        )
-
-    def _event(self, record: Any, decoded: "Decoded | None", tenant: str | None) -> Fields:
-        replayed, id_field = (
-            replay_header_in(record.headers) if record.headers else None,
-            self._settings.id_field,
-        )
-        first = replayed or record
-        position = f"{record.topic}:{first.partition}:{first.offset}"
-        return Fields(
-            decoded.id_of(record, position, id_field)
-            if decoded
-            else event_id(record.value, record.key, position, id_field),
-            tenant,
-            record.topic,
-            record.partition,
-            record.offset,
-            min(max(replayed.received_us // 1000 if replayed else record.timestamp, 0), MAX_TIMESTAMP_MS),
-            record.timestamp,
-            record.key,
-            record.value,
-            tuple(record.headers),
-            decoded and decoded.key,
-            decoded and decoded.value,
-            decoded and decoded.problem,
-        )

@@ -171,8 +171,7 @@ class ConsumerLoop:
     def _poll(self, consumer: Any, stop: threading.Event) -> None:
         """A partition is fetched again only once its last fetch is handled."""
         assigned = consumer.assignment()
-        counts = self._handling.late_counts
-        self._handling.late_counts = {key: count for key, count in counts.items() if key in assigned}
+        self._handling.outcomes.count_only(assigned)
         waiting = self._handling.held_back(assigned) | self._fetched.next_offsets().keys()
         paused = {partition for partition in assigned if partition in waiting}
         consumer.pause(*paused)
@@ -199,7 +198,7 @@ class ConsumerLoop:
         if (topics := self._link.topics()) != self._topics and topics:
             consumer.subscribe(topics)
             self._topics = topics
-        self._handling.max_delay = self._link.max_delay
+        self._handling.outcomes.max_delay = self._link.max_delay
         self._handling.ready(0)  # a process that dies while it has nothing to do has crashed too
         stable = consumer.group_metadata().state == MemberState.STABLE
         self._joined |= stable
@@ -219,7 +218,7 @@ class ConsumerLoop:
         assigned, unhandled = consumer.assignment(), self._fetched.next_offsets()
         try:
             offsets = {key: unhandled.get(key, consumer.position(key, timeout_ms=0)) for key in assigned}
-            counts = {key: count.metadata() for key, count in self._handling.late_counts.items()}
+            counts = {key: count.metadata() for key, count in self._handling.outcomes.late_counts.items()}
             known = {
                 key: OffsetAndMetadata(offset, counts.get(key, ""))
                 for key, offset in offsets.items()

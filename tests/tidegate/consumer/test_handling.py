@@ -29,7 +29,7 @@ class World:
         self.clock, self.handled, self.failing, self.takes = Clock(), [], set(), 0.01
         self.error = KeyError("a secret from the payload")
         vars(self).update(vars(in_place(self.handler, recorder, self.clock, **settings)))
-        self.handling.max_delay = 60.0
+        self.handling.outcomes.max_delay = 60.0
 
     def handler(self, event):
         self.clock.now += self.takes
@@ -116,10 +116,10 @@ def test_a_hung_call_is_named_left_to_run_and_counted_once_it_returns(world):
     assert (alert.code, "'0-1' at acme.warehouse:0:1 within 30s" in alert.text) == ("handler_hung", True)
 
     world.clock.now += 86400
-    assert (world.settle(), world.handling.late_counts[FIRST]) == ({}, LateCount(0, 1))
+    assert (world.settle(), world.handling.outcomes.late_counts[FIRST]) == ({}, LateCount(0, 1))
     world.hanging.clear()
     assert world.handling.settle({SECOND}) == {}, "its commit must wait until the group is joined again"
-    assert (world.settle(), world.handling.late_counts[FIRST]) == ({FIRST: 2}, LateCount(0, 2))
+    assert (world.settle(), world.handling.outcomes.late_counts[FIRST]) == ({FIRST: 2}, LateCount(0, 2))
     assert (world.handled, world.handling.speed) == (["1-0", "0-0", "1-1", "0-1"], 100)
     assert ([caller.ended for caller in world.callers], world.handling.alerts()) == ([False, True], ())
 
@@ -178,11 +178,11 @@ def test_an_event_is_passed_only_once_it_is_safely_parked(recorder):
 
     assert [fail(), fail(), fail()] == [0, 1, 1]
     world.parkings[0].set_exception(ServiceError("The ledger is down."))
-    assert (world.settle(), world.handling.late_counts) == ({}, {})
+    assert (world.settle(), world.handling.outcomes.late_counts) == ({}, {})
     assert "It could not be parked: The ledger is down." in world.handling.alerts()[0].text
     assert fail() == 2
     world.parkings[1].set_result("a file")
-    assert (world.settle(), world.handling.late_counts) == ({FIRST: 1}, {FIRST: LateCount(0, 1)})
+    assert (world.settle(), world.handling.outcomes.late_counts) == ({FIRST: 1}, {FIRST: LateCount(0, 1)})
     assert (codes(world.handling.alerts()), world.handling.held_back({FIRST})) == (["parked"], set())
 
 

@@ -11,7 +11,7 @@ from tests.support.registry import DebeziumAvro, decimal_type, record, time_type
 from tests.support.waiting import Clock
 from tidegate.config.pipelines import Pipeline
 from tidegate.consumer.__main__ import decoding_for
-from tidegate.consumer.handling import REGISTRY_RETRY
+from tidegate.consumer.events import REGISTRY_RETRY
 from tidegate.recorder.recorder import Recorder
 from tidegate.tracker.readers import Reader
 
