@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
+from kafka import OffsetAndMetadata
+
 from metrics.topic_selection import selection
 from tidegate.common.units import say_count
 from tidegate.config.schema import Config
@@ -31,8 +33,7 @@ def read_lag(admin: KafkaAdmin, config: Config, rosters: Mapping[str, Roster] | 
     groups = {name: everything.group_of(name) for name in everything.virtual_clusters}
     topics = admin.topics()
     # Commits are read before ends, so that a commit is never ahead of its end.
-    stored, problems = _read_groups(admin.commits_with_metadata, groups.values())
-    commits = {group: {key: one.offset for key, one in found.items()} for group, found in stored.items()}
+    commits, problems = _read_groups(admin.commits_with_metadata, groups.values())
     described, _ = _read_groups(admin.groups, commits)
     left_out = {
         group: why
@@ -50,11 +51,11 @@ def read_lag(admin: KafkaAdmin, config: Config, rosters: Mapping[str, Roster] | 
 
     def partition(key: Partition, group: str, holders: Mapping[Partition, str]) -> PartitionReading:
         start, end = spans.get(key, (None, None))
-        stable_end, commit = stable_ends.get(key), stored[group].get(key)
+        stable_end, commit = stable_ends.get(key), commits[group].get(key)
         return PartitionReading(
             *key,
             start,
-            commits[group].get(key),
+            commit.offset if commit else None,
             end,
             tenants[key[0]],
             member=holders.get(key),
@@ -119,7 +120,7 @@ def _partitions_with_lag(
     groups: Mapping[str, str],
     selected: Mapping[str, list[str]],
     topics: Mapping[str, Topic],
-    commits: Mapping[str, Mapping[Partition, int]],
+    commits: Mapping[str, Mapping[Partition, OffsetAndMetadata]],
     spans: Mapping[Partition, tuple[int, int]],
 ) -> set[Partition]:
     """The partitions that some group has not read to the end. An open transaction affects no others."""
@@ -129,7 +130,8 @@ def _partitions_with_lag(
         if group in commits
         for topic in selected[name]
         for number in topics[topic].leaders
-        if (span := spans.get(key := (topic, number))) and commits[group].get(key, span[0]) < span[1]
+        if (span := spans.get(key := (topic, number)))
+        and (commit.offset if (commit := commits[group].get(key)) else span[0]) < span[1]
     }
 
 
@@ -139,7 +141,7 @@ def _consumes(config: Config, name: str) -> bool:
     return settings.consumer is not None or settings.topic_pattern is None or settings.accepts_new_tenants
 
 
-def _topics_in_use(group: Group | None, commits: Mapping[Partition, int]) -> frozenset[str]:
+def _topics_in_use(group: Group | None, commits: Collection[Partition]) -> frozenset[str]:
     """Commits outlive a subscription, so they count only while no member says what it reads."""
     return group.topics if group and group.topics else frozenset(topic for topic, _ in commits)
 

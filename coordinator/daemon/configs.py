@@ -18,7 +18,7 @@ from tidegate.errors import InputError
 from tidegate.model.plan import Reason
 from tidegate.model.reasons import Code
 from tidegate.stores.consul import keys
-from tidegate.stores.consul.client import Consul, Operation
+from tidegate.stores.consul.client import MAX_VALUE_BYTES, Consul, Operation
 from tidegate.stores.consul.presence import Presence
 
 log = logging.getLogger(__name__)
@@ -26,7 +26,6 @@ log = logging.getLogger(__name__)
 IN_FORCE = "in_force"
 GRACE = 10.0  # seconds; two daemons do not take up one change at the same moment
 SHOWN = 5
-MAX_BYTES = 380_000  # a transaction takes 512 KiB, as Base64
 
 
 @dataclass(frozen=True)
@@ -52,6 +51,7 @@ class ConfigKeeper:
         self._file = self._used = installation
         self._ours = _edition_of(installation)
         self._stored: bytes | None = None
+        self._written: tuple[InForce, bytes | None] | None = None
         self._in_force: InForce | None = None
         """The last that was seen, which outlasts an emptied Consul."""
         self._matched: InForce | None = None
@@ -129,15 +129,17 @@ class ConfigKeeper:
         return self._in_force
 
     def _write(self, in_force: InForce, guard: Callable[[], Operation | None]) -> None:
+        if self._written == (in_force, self._stored):
+            return
         key, value = f"{keys.CONFIG}/{IN_FORCE}", encode(in_force)
-        if len(value) > MAX_BYTES:
+        if len(value) > MAX_VALUE_BYTES:
             if self._in_force != in_force:
                 log.warning("The config is too large for Consul, so daemons cannot compare theirs with it.")
             write, stored = self._consul.delete(key), None
         else:
             write, stored = self._consul.set(key, value), value.encode()
         if stored == self._stored or ((fence := guard()) and self._consul.transact([fence, write])):
-            self._in_force, self._stored = in_force, stored
+            self._in_force, self._stored = self._written = in_force, stored
 
     def _may_replace(self, in_force: InForce) -> bool:
         matched = self._matched

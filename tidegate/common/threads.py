@@ -16,7 +16,7 @@ from tidegate.common.logs import redacted
 
 log = logging.getLogger(__name__)
 
-FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS = 0.5, 30.0
+FIRST_WAIT_SECONDS, MAX_WAIT_SECONDS = 0.5, 30.0
 SHOWN_SECONDS = 600.0  # longer than an alert waits before it is sent
 EXIT_STATUS = os.EX_SOFTWARE
 
@@ -42,7 +42,7 @@ def keep_running(
             if _succeeds(name, loop):
                 return
             lasted = time.monotonic() - began  # a loop that had long been well starts again at once
-            if stopped.wait(max(back_off(failures, FIRST_WAIT_SECONDS, LONGEST_WAIT_SECONDS) - lasted, 0)):
+            if stopped.wait(max(back_off(failures, FIRST_WAIT_SECONDS, MAX_WAIT_SECONDS) - lasted, 0)):
                 return
 
     return _started(name, run)

@@ -29,6 +29,7 @@ log = logging.getLogger(__name__)
 
 MAX_OPERATIONS = 64
 MAX_BYTES = 512 * 1024
+MAX_VALUE_BYTES = (MAX_BYTES - 2**14) * 3 // 4  # as Base64, and with room for a guard
 WATCH_SECONDS = 15
 SESSION_NODE = "tidegate-sessions"
 Operation = dict[str, Any]
