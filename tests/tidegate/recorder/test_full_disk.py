@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import threading
 
 import pytest
 
@@ -10,6 +11,7 @@ from tests.support.waiting import wait_for
 from tidegate import Recorder
 from tidegate.config.connections import AwsSettings
 from tidegate.recorder.spool import service
+from tidegate.recorder.spool.book import ForgivingBook
 from tidegate.recorder.spool.folder import is_locked, spool_in
 
 POOLS = """
@@ -42,6 +44,7 @@ import gzip, os, resource, sys, time, tidegate
 from pathlib import Path
 from tidegate.config.connections import AwsSettings
 from tidegate.recorder.spool import book, service
+from tidegate.recorder.spool.book import ForgivingBook
 from tidegate.recorder.spool.folder import is_locked, spool_in
 
 def limit(size):
@@ -126,3 +129,16 @@ def test_a_nodes_shipper_comes_back_after_its_home_is_deleted(tmp_path):
     finally:
         node.close()
     assert ask(tmp_path, "SELECT id FROM stored_traces") == [("a",)]
+
+
+def test_a_shipper_gives_way_if_its_home_is_deleted_while_it_starts(tmp_path, monkeypatch):
+    def delete_the_home_and_open(*_):
+        home.rename(tmp_path / "gone")
+        return ForgivingBook(tmp_path / "book", {})
+
+    spool, stop = spool_in(home := tmp_path / "home"), threading.Event()
+    monkeypatch.setattr(service, "ForgivingBook", delete_the_home_and_open)
+    with service.shipping(spool, str(tmp_path), AwsSettings()) as shipper:
+        shipper.step = stop.set
+        shipper.run(stop)
+    assert not stop.is_set()

@@ -5,6 +5,8 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
@@ -42,10 +44,18 @@ def shipping(spool: Spool, root: str, aws: AwsSettings) -> Iterator[Shipper | No
         except Timeout:
             yield None
             return
+        has_lock = partial(_is_there, spool.lock, spool.lock.stat().st_ino)
         reserve_shed(spool)
         store = {"root": root, **aws.model_dump(exclude={"timeout"})}
         book, storage = held.enter_context(closing(ForgivingBook(spool.book, store))), Storage(aws)
-        yield Shipper(spool, book, lambda key, data: storage.put(f"{root}/{key}", data))
+        yield Shipper(spool, book, lambda key, data: storage.put(f"{root}/{key}", data), has_lock=has_lock)
+
+
+def _is_there(file: Path, inode: int) -> bool:
+    try:
+        return file.stat().st_ino == inode
+    except OSError:
+        return False
 
 
 class NodeShipper:

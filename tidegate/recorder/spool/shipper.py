@@ -50,7 +50,12 @@ class Pace(NamedTuple):
 
 class Shipper:
     def __init__(
-        self, spool: Spool, book: Book | ForgivingBook, upload: Upload, clock: Callable[[], float] = time.time
+        self,
+        spool: Spool,
+        book: Book | ForgivingBook,
+        upload: Upload,
+        clock: Callable[[], float] = time.time,
+        has_lock: Callable[[], bool] = lambda: True,
     ) -> None:
         self._spool, self._book, self._upload, self._clock = spool, book, upload, clock
         self._outage = Outage(log, "Uploads work again.")
@@ -58,7 +63,7 @@ class Shipper:
             entry.key: entry for entry in book.created_between(0, math.inf) if entry.state != "uploaded"
         }
         self._prune_at = 0.0
-        self._lock_file = self._lock_files_number()
+        self._has_lock = has_lock
         self.pace = Pace()
 
     @property
@@ -67,7 +72,7 @@ class Shipper:
 
     def run(self, stop: threading.Event) -> None:
         """Also returns if the spool is deleted, as the lock then keeps no other shipper out."""
-        while not stop.is_set() and self._lock_files_number() == self._lock_file:
+        while not stop.is_set() and self._has_lock():
             if not self.step():
                 stop.wait(POLL_SECONDS)
 
@@ -110,12 +115,6 @@ class Shipper:
                 uploaded += done
         self._prune(now)
         return uploaded
-
-    def _lock_files_number(self) -> int | None:
-        try:
-            return self._spool.lock.stat().st_ino
-        except OSError:
-            return None
 
     def _scan(self) -> None:
         keys = set(self._spool.waiting())
