@@ -29,7 +29,7 @@ _CONSUL = Cause(("sizes_held",), "Consul")
 _KAFKA = Cause(
     ("unknown_lag", "unreadable_partition", "kafka_connection"), "Kafka|partitions? cannot be read"
 )
-_S3 = Cause(("query_failed", "destination_down", "recorder_unhealthy"), "s3://")
+_S3 = Cause(("query_failed", "destination_down", "recorder_unhealthy", "storage_slow"), "s3://")
 _LEDGER = Cause(("query_failed",), "ledger")
 _NODE = Cause(("node_lost",), "Node n")
 _DESTINATION = Cause(("destination_down",), "postgresql://")
@@ -57,7 +57,7 @@ FAMILIES = {
     ],
     "storage": [
         *_processes("s3", cause=_S3),
-        Kind("slow", "s3-link", Cause(("storage_slow",), "S3")),
+        Kind("slow", "s3-link", _S3),
         Kind("drop-replies", "s3-link", _S3),
     ],
     "database": [

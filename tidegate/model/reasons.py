@@ -183,9 +183,8 @@ class Code(StrEnum):
         "If the source's log started again, run the `tidegate new-history` that the alert gives.",
     )
     STORAGE_SLOW = (
-        "storage_slow", CONSUMERS,
-        "S3 takes over a second for each of a driver's small calls, so batches are slow",
-        "Check the network between that driver and S3",
+        "storage_slow", CONSUMERS, "S3 takes over a second to answer a driver, or does not answer",
+        "Check S3, and the network between it and that driver",
     )
     QUERY_FAILED = "query_failed", CONSUMERS, "A Spark batch failed, and runs again", "Read the driver's log"
     COMMIT_FAILED = (

@@ -55,7 +55,6 @@ from tidegate.stores.ledger.database import Database
 from tidegate.stores.ledger.leases import BATCH
 from tidegate.stores.ledger.mappings import MappingStore
 from tidegate.stores.ledger.source_tables import SourceTableStore
-from tidegate.stores.objects.latency import Latency
 from tidegate.stores.objects.staging import ABANDONED_AFTER, began_at, new_batch_id, staging_folder
 from tidegate.stores.objects.storage import Storage
 from tidegate.suppression.erased import Erased, InForce
@@ -103,8 +102,7 @@ class Batches:
         self._spark, self._installation, self._definition = spark, installation, definition
         self._owner, self._node, self._rehearsal = owner, node, rehearsal
         self._wait_per_event, self._max_splits = wait_per_event, max_splits
-        self.storage_latency = Latency()
-        self._ledger, self._storage = Ledger(database), Storage(installation.config.aws, self.storage_latency)
+        self._ledger, self._storage = Ledger(database), Storage(installation.config.aws)
         self._outages = Outages()
         self._catalog = Catalog(MappingStore(database), definition, self._outages, rehearsal=rehearsal)
         self._decoder = Decoder.of(

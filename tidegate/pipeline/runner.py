@@ -13,7 +13,7 @@ from pyspark.sql import SparkSession
 
 from tidegate.common import threads
 from tidegate.common.logs import Outage
-from tidegate.common.units import say_count, say_duration
+from tidegate.common.units import say_count
 from tidegate.config.masks import mask_warnings
 from tidegate.errors import ServiceError
 from tidegate.kafka.access import KafkaAccess
@@ -26,6 +26,7 @@ from tidegate.pipeline.batches import Batches, spark_errors
 from tidegate.pipeline.cpu import cpu_limit
 from tidegate.pipeline.definitions import Definition
 from tidegate.pipeline.pacing import Pace, covered, next_batch, offsets_in
+from tidegate.pipeline.storage_watch import StorageWatch
 from tidegate.pipeline.stream import Stream
 from tidegate.runtime.agent_link import AgentLink
 from tidegate.spark.follower import Follower
@@ -34,7 +35,7 @@ from tidegate.spark.master import would_share_machines
 from tidegate.spark.tidegate_attach import MIN_TIMED, Executors, SpeedMeter, Work
 from tidegate.stores.ledger.batches import Batch, Ledger, Owner
 from tidegate.stores.ledger.database import Database
-from tidegate.stores.objects.latency import SLOW_SECONDS
+from tidegate.stores.objects.storage import Storage, on_s3
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class Runner:
         self._follower, self._executors = follower, executors
         self._notices: dict[str, tuple[float, Reason]] = {}
         self._outage = Outage(log, "Batches run again.")
+        self._storage_watch = StorageWatch(Storage(config.aws), link.installation.storage)
         self._losses = LosingRuns(pipeline, by_version=self._definition.pipeline.version is not None)
         self.cpu_limit: int | None = None
         self.meter = SpeedMeter()
@@ -85,6 +87,8 @@ class Runner:
                 ended.set_exception(error)
 
         threads.start("batches", run)
+        if on_s3(self._link.installation.storage):
+            threads.keep_running("storage watch", lambda: self._storage_watch.run(stop), stop)
         return ended
 
     def warm_up(self, executor: str) -> None:
@@ -97,6 +101,7 @@ class Runner:
             alerts.append(Reason(Code.QUERY_FAILED, f"{problem} The batch runs again."))
         elif problem := self._outage.flapping:
             alerts.append(Reason(Code.QUERY_FAILED, f"Batches keep failing. The last cause: {problem}"))
+        alerts += self._storage_watch.alerts()
         if self.prepared.is_set():
             alerts += [
                 Reason(Code.DESTINATION_DOWN, f"{why} Its events are parked until it is back.")
@@ -106,9 +111,6 @@ class Runner:
                 Reason(Code.TABLE_REJECTS, f"Table {table} of tenant {tenant} rejects every row, for {why}.")
                 for (tenant, table), why in list(self._batches.broken_tables.causes.items())[:3]
             ]
-            if self._batches.storage_latency.slow:
-                text = f"The driver's small calls to S3 each take more than {say_duration(SLOW_SECONDS)}."
-                alerts.append(Reason(Code.STORAGE_SLOW, text))
             alerts += self._commits.alerts()
             alerts += self._losses.alerts(time.time())
         return tuple(alerts)

@@ -148,7 +148,7 @@ def test_what_one_node_cannot_start_or_keep_goes_to_another(site):
     site.create_topic("acme")
     site.start_agent("broken", env={"BROKEN": "yes"})
     leaving = site.start_agent("leaving")
-    site.start_agent("staying")
+    staying = site.start_agent("staying")
     wait_for(lambda: len(site.status().nodes) == 3)
     daemon = site.start_daemon()
     site.wait_for_plan(lambda plan: plan.running == 3 and "crashing" in codes(plan.alerts))
@@ -157,3 +157,8 @@ def test_what_one_node_cannot_start_or_keep_goes_to_another(site):
 
     leaving.signal(signal.SIGTERM)
     wait_for(lambda: running_by_node(site) == {"broken": 0, "staying": 3})
+
+    staying.signal(signal.SIGKILL)
+    site.consul.destroy_session(site.consul.get("nodes/staying").session)  # as its TTL would
+    plan = wait_for(lambda: "node_lost" in codes((plan := site.status().plan).alerts) and plan)
+    assert list(plan.lost_nodes) == ["staying"]

@@ -16,7 +16,6 @@ from tidegate.common.files import sync
 from tidegate.config.connections import AwsSettings
 from tidegate.errors import ServiceError
 from tidegate.stores.objects.aws import aws_client, explained
-from tidegate.stores.objects.latency import Latency, time_calls
 
 DELETES_PER_CALL = 1000
 TRANSFER_SECONDS = 30.0  # of silence; a copy inside S3 sends nothing until it is done
@@ -43,8 +42,8 @@ def on_s3(place: str) -> bool:
 
 
 class Storage:
-    def __init__(self, aws: AwsSettings, latency: Latency | None = None) -> None:
-        self._aws, self._latency = aws, latency
+    def __init__(self, aws: AwsSettings) -> None:
+        self._aws = aws
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Storage, (self._aws,)  # executors get one, and a client cannot be pickled
@@ -198,10 +197,7 @@ class Storage:
 
     @cached_property
     def _s3(self) -> Any:
-        client = aws_client("s3", self._aws, TRANSFER_SECONDS)
-        if self._latency is not None:
-            time_calls(client, self._latency)
-        return client
+        return aws_client("s3", self._aws, TRANSFER_SECONDS)
 
 
 class OldVersions:
