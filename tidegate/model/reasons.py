@@ -186,7 +186,10 @@ class Code(StrEnum):
         "storage_slow", CONSUMERS, "S3 takes over a second to answer a driver, or does not answer",
         "Check S3, and the network between it and that driver",
     )
-    QUERY_FAILED = "query_failed", CONSUMERS, "A Spark batch failed, and runs again", "Read the driver's log"
+    QUERY_FAILED = (
+        "query_failed", CONSUMERS, "A Spark batch failed and runs again, or a driver waits for the ledger",
+        "Read the driver's log",
+    )
     COMMIT_FAILED = (
         "commit_failed", CONSUMERS, "A driver cannot commit to the group",
         "Remove other consumers from that group",

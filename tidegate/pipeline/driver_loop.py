@@ -9,9 +9,11 @@ from contextlib import ExitStack, closing, nullcontext
 from py4j.protocol import Py4JError, Py4JJavaError
 from pyspark.sql import SparkSession
 
-from tidegate.common.logs import Outage
+from tidegate.common.logs import Outage, redacted
 from tidegate.errors import ServiceError, TidegateError
-from tidegate.model.reports import DriverReport, driver_report
+from tidegate.model.plan import Reason
+from tidegate.model.reasons import Code
+from tidegate.model.reports import ConsumerReport, DriverReport, driver_report
 from tidegate.pipeline.runner import Runner
 from tidegate.pipeline.warming import WarmExecutors
 from tidegate.runtime.agent_link import AgentLink
@@ -23,11 +25,14 @@ from tidegate.stores.ledger.database import Database
 
 log = logging.getLogger(__name__)
 
+LEDGER_RETRY_SECONDS = 1.0
+
 
 def run_pipeline(link: AgentLink, stop: threading.Event) -> None:
     config = link.installation.config
-    with ExitStack() as resources:
-        database = resources.enter_context(closing(Database.of(link.installation)))
+    if (database := open_ledger(link, stop)) is None:
+        return
+    with closing(database), ExitStack() as resources:
         # A standby may share its folder with the driver that it stands by for.
         session_file = None if link.consumer.standby else link.folder / "session"
         follower = resources.enter_context(closing(Follower(config, link.name, session_file)))
@@ -43,6 +48,24 @@ def run_pipeline(link: AgentLink, stop: threading.Event) -> None:
         except (Py4JError, ConnectionError) as error:
             # The text of a Java exception would be asked of the JVM, which is most likely gone.
             raise ServiceError(f"The driver's JVM has failed or ended ({type(error).__name__}).") from None
+
+
+def open_ledger(link: AgentLink, stop: threading.Event) -> Database | None:
+    """None if it is told to stop first. A crash would count against a node that is not at fault."""
+    outage = Outage(log, "The ledger answers again.")
+    while not stop.is_set():
+        try:
+            database = Database.of(link.installation)
+        except ServiceError as error:
+            outage.failed(error)
+            alert = Reason(Code.QUERY_FAILED, redacted(f"{error} The driver waits for it."))
+            link.report(ConsumerReport(alerts=(alert,)))
+            stop.wait(LEDGER_RETRY_SECONDS)
+        else:
+            outage.succeeded()
+            link.report(ConsumerReport())
+            return database
+    return None
 
 
 class _Driver:
