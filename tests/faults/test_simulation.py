@@ -17,6 +17,7 @@ ONCE_FAILED = {
     451: "a daemon that had restarted took an emptied Consul from the leader that had the plan",
     744: "a leader that had been paused lost the race for an emptied Consul",
     1567: "the wait for the last leader ran out while Consul was away",
+    1630: "an agent that had been paused restarted a consumer for a tenant that had moved",
     4848: "a clock that was set back held a move back for as long again",
 }
 LONG = [pytest.mark.heavy, pytest.mark.long]
@@ -28,7 +29,7 @@ def simulate(*arguments):
 
 
 def test_a_short_run_keeps_every_promise():
-    run = simulate(",".join(["0-12", *map(str, ONCE_FAILED)]))
+    run = simulate(",".join(["0-11", *map(str, ONCE_FAILED)]))
     assert (run.returncode, "20 of 20 seeds passed" in run.stdout) == (0, True), run.stdout + run.stderr
 
 

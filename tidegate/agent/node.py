@@ -9,6 +9,7 @@ import time
 from contextlib import closing, suppress
 from typing import NamedTuple
 
+from tidegate.agent.doubt import Doubt
 from tidegate.agent.ec2 import Identity, Metadata, Notices
 from tidegate.agent.folder import NodeFolder
 from tidegate.agent.health import LoadMeter, problem_with
@@ -102,14 +103,16 @@ class _Agent:
         self._plan = NodePlan()
         self._offered: NodePlan | None = None
         """The plan that Consul has for this name."""
+        self._delivered: Entry | None = None
+        self._doubt = Doubt(time.monotonic())
         self._adopting = threading.Lock()
         self._later_plan: str | None = None
         self._wake = threading.Event()
         me = this_agent(installation.home)
         self._presence = NodePresence(
-            self._consul, node.name, me, lambda: self._report, self._adopt, time.monotonic
+            self._consul, node.name, me, lambda: self._report, self._name_settled, time.monotonic
         )
-        self._report = self._step(self._plan)
+        self._report = self._step()
 
     def run(self, stop: threading.Event) -> None:
         units, consul = self._node.units, self._consul.url
@@ -120,10 +123,10 @@ class _Agent:
         self._consul.watch(keys.node_plan(self._name), self._plan_changed, stop)
         while not stop.is_set():
             self._wake.clear()
-            self._publish(self._step(self._plan))
+            self._publish(self._step())
             self._wake.wait(STEP_SECONDS)
         while not self._report.empty or self._jobs.running:
-            self._publish(self._step(self._plan, leaving=True))
+            self._publish(self._step(leaving=True))
             time.sleep(STEP_SECONDS / 4)
         self._shipper.close()
         self._presence.close()
@@ -141,10 +144,21 @@ class _Agent:
         except FormatError as error:
             log.error("%s The last good plan stays in force.", error)
             self._later_plan = str(error) if isinstance(error, LaterFormatError) else None
+        self._delivered = entry
         if self._presence.held():
             self._adopt()
         else:
             self._presence.report_now()
+
+    def _name_settled(self) -> None:
+        self._adopt()
+        if not self._doubt.lasts(asked_at := time.monotonic()):
+            return
+        # The leader deletes a lost node's plan before it moves on, and writes one again after a report.
+        entry = self._consul.get(keys.node_plan(self._name))
+        if self._presence.ours is False or (entry and entry == self._delivered):
+            self._adopt()
+            self._doubt.end(asked_at)
 
     def _adopt(self) -> None:
         """Following a plan under a name that another agent holds would run everything twice."""
@@ -180,8 +194,10 @@ class _Agent:
         }
         return tuple(Reason(code, redacted(text)[:MAX_ALERT]) for code, text in texts.items() if text)
 
-    def _step(self, plan: NodePlan, *, leaving: bool = False) -> NodeReport:
+    def _step(self, *, leaving: bool = False) -> NodeReport:
         now = time.monotonic()
+        self._doubt.step(now)
+        in_doubt, plan = self._doubt.lasts(now), self._plan  # in this order, as another thread sets both
         unwritable = self._folder.mend(self._warden, now)
         self._watcher.poll(self._reconfigure)
         notice, node = self._notices.latest, self._node
@@ -194,7 +210,8 @@ class _Agent:
         load, load_without_ingestion = self._meter.read(now, ingestion.cpu if ingestion else 0.0)
         problem = problem_with(load_without_ingestion, self._settings)
         self._warden.revive()
-        self._services.follow({} if leaving else plan.virtual_clusters, 0 if problem else node.units, now)
+        if leaving or not in_doubt:
+            self._services.follow({} if leaving else plan.virtual_clusters, 0 if problem else node.units, now)
         self._jobs.follow(takes_work, now)
         worker = self._worker.follow(takes_work, now) if self._worker else None
         return NodeReport(
