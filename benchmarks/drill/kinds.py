@@ -57,7 +57,7 @@ FAMILIES = {
     ],
     "storage": [
         *_processes("s3", cause=_S3),
-        Kind("slow", "s3-link", _S3),
+        Kind("slow", "s3-link", Cause(("storage_slow",), "s3://")),
         Kind("drop-replies", "s3-link", _S3),
     ],
     "database": [
